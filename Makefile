@@ -1,0 +1,37 @@
+PACKAGES := cli connectors console core flows models operators
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test lint format constraints
+
+setup: $(READY)
+
+$(BIN)/python:
+	@python=$$(sh scripts/find-python.sh) && "$$python" -m venv .venv
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: $(READY)
+	$(BIN)/brinell demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+# mypy and import-linter need the folders under the name that they install as.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/typing/brinell && touch build/typing/brinell/__init__.py
+	@for name in $(PACKAGES); do ln -sfn ../../../$$name build/typing/brinell/$$name; done
+	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package brinell
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
+
+format: $(READY)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# Pins what is installed now. A local tag such as +cpu would not resolve on other machines.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

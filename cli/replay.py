@@ -1,0 +1,93 @@
+"""brinell replay"""
+
+import sys
+from pathlib import Path
+
+import typer
+
+from brinell.cli.recordings import playing
+from brinell.connectors import results
+from brinell.connectors.recordings.source import Tape
+from brinell.connectors.recordings.tapes import Flags, open_tape
+from brinell.console.history import Histories, History
+from brinell.console.report import write_report
+from brinell.core.errors import InputError
+from brinell.flows import replay as flow
+
+
+def replay(files: list[Path], flags: Flags, out: Path, force: bool) -> None:
+    failures: list[InputError] = []
+
+    def complain(error: InputError) -> None:
+        failures.append(error)
+        print(f"error: {error}", file=sys.stderr)
+
+    tapes: dict[str, Tape] = {}
+    for path in files:
+        try:
+            tape = open_tape(path, flags)
+        except InputError as error:
+            complain(error)
+            continue
+        if (first := tapes.setdefault(tape.profile.name, tape)) is not tape:
+            raise InputError(
+                f"{first.lead.path} and {path} would both be machine {tape.profile.name!r}: "
+                "rename one, or replay them separately"
+            )
+    if not tapes:
+        raise typer.Exit(1)
+
+    results.claim_folder(out, force)
+    profiles = {name: tape.profile for name, tape in tapes.items()}
+    dated = all(tape.lead.dated for tape in tapes.values())
+    histories = Histories(profiles)
+    with (
+        results.Results(out, profiles, dated) as written,
+        playing(list(tapes.values()), complain) as source,
+    ):
+        flow.replay(source, profiles, written.write, histories.write)
+
+    notes = {name: _notes(tape, histories[name]) for name, tape in tapes.items()}
+    write_report(out / results.REPORT, list(histories.values()), notes, dated)
+    for name, history in histories.items():
+        print(f"{name}: {_outcome(history)}", *notes[name], sep="\n  ")
+    print(f"Report: {out / results.REPORT}")
+    if failures:
+        raise typer.Exit(1)
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def _outcome(history: History) -> str:
+    windows, machine = _count(history.windows, "window"), history.profile.machine
+    if not history.windows:
+        return f"not judged: no whole window of {machine.lead_sensor.length:,} samples"
+    if not history.judged:
+        return f"not judged: its {windows} end within the warm-up. Give a shorter --warmup"
+    parts = [
+        _count(history.kinds["incident_opened"], "incident"),
+        f"in alarm {history.in_alarm / history.judged:.1%} of the time",
+        _count(len(history.conditions), "condition"),
+    ]
+    if faults := history.kinds["sensor_fault"]:
+        parts.append(_count(faults, "sensor fault"))
+    return ", ".join(parts)
+
+
+def _notes(tape: Tape, history: History) -> list[str]:
+    notes = []
+    for name, sensor in tape.profile.machine.ordered_sensors.items():
+        recording = tape.recordings[name]
+        notes.append(f"Read {', '.join(recording.channels)} at {sensor.rate:g} Hz.")
+        if recording.ignored:
+            notes.append(f"Left out: {', '.join(recording.ignored)}.")
+        if recording.jumps:
+            notes.append(f"The time column has {_count(recording.jumps, 'jump')}.")
+        if recording.cut_short:
+            notes.append("The file could not be read to its end.")
+    length = _count(tape.profile.machine.lead_sensor.length, "sample")
+    warmup = history.windows - history.judged
+    notes.append(f"{_count(history.windows, 'window')} of {length}, {warmup:,} of them warm-up.")
+    return notes

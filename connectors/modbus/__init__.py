@@ -1,0 +1,1 @@
+"""Reading Modbus devices."""

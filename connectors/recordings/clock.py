@@ -1,0 +1,57 @@
+"""What a recording's time column says: its rate, and where it jumps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from brinell.core.errors import InputError
+from brinell.core.records import SECOND, Ints
+
+_LATEST = 9e9
+"""Seconds. Beyond this, nanoseconds overflow 64 bits."""
+
+
+def nanoseconds(column: pa.Array) -> Ints:
+    kind = column.type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        exact = pa.timestamp("ns", getattr(kind, "tz", None))
+    elif pa.types.is_temporal(kind):
+        exact = pa.time64("ns") if pa.types.is_time(kind) else pa.duration("ns")
+    else:
+        seconds = pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if not -_LATEST < seconds.min() <= seconds.max() < _LATEST:
+            odd = seconds[~(np.abs(seconds) < _LATEST)][0]
+            raise InputError(f"the time column holds {odd:g}, which is not a time in seconds")
+        return np.rint(seconds * SECOND).astype(np.int64)
+    stamps: Ints = column.cast(exact).cast(pa.int64()).to_numpy()
+    return stamps
+
+
+@dataclass(frozen=True)
+class Pace:
+    rate: float | None
+    tick: float
+    """The usual step forward, in nanoseconds: the period, or a coarser clock's resolution."""
+    burst: int | None
+    """Samples between jumps, where the recording is a series of equal captures."""
+
+
+def measure(times: Ints) -> Pace:
+    steps = np.diff(times)
+    if not (steps > 0).any():
+        return Pace(None, 0, None)
+    tick = float(np.median(steps[steps > 0]))
+    jumps = (steps > 4 * tick) | (steps < 0)
+    regular = np.abs(steps - tick) < 0.1 * tick
+    if regular.mean() > 0.8:
+        period = steps[regular].mean()
+    else:
+        # From one tick of the clock to its last, so that a coarse clock's ends count for nothing.
+        moves = np.flatnonzero(steps > 0)
+        span = slice(moves[0] + 1, moves[-1] + 1) if len(moves) > 1 else slice(None)
+        period = steps[span][~jumps[span]].mean() if (~jumps[span]).any() else tick
+    bursts = np.unique(np.diff(np.flatnonzero(jumps), prepend=-1))
+    burst = int(bursts[0]) if len(bursts) == 1 and jumps.sum() > 1 else None
+    return Pace(float(f"{SECOND / (period or tick):.5g}"), tick, burst)

@@ -1,0 +1,82 @@
+"""What a report shows of one machine, gathered in constant memory."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brinell.core.records import Assessed, Event, Outcome
+from brinell.models.profile import Profile, Profiles
+
+MAX_POINTS = 1500
+MAX_EVENTS = 200
+
+
+class History:
+    """Keeps one window of every `stride`: the worst, so that thinning never hides an alarm."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.windows = self.judged = self.in_alarm = self.forecast = self.flagged = 0
+        self.conditions: set[int] = set()
+        self.kinds: Counter[str] = Counter()
+        self.events: list[Event] = []
+        self.stride = 1
+        self.points: dict[str, NDArray[Any]] = {}
+        layout = profile.layout
+        self.levels = [
+            index
+            for index in layout.find("value", "rms", "mean")
+            if (layout.columns[index].feature == "rms") == layout.columns[index].waveform
+        ]
+        """The column that sums up each series: a waveform's RMS, or else its level."""
+
+    def note(self, event: Event) -> None:
+        self.kinds[event.kind] += 1
+        if len(self.events) < MAX_EVENTS:
+            self.events.append(event)
+
+    def add(self, assessed: Assessed) -> None:
+        rows, verdicts, forecast = assessed.rows, assessed.verdicts, assessed.forecast
+        judged = assessed.warmup == 1
+        rwe = rows.features[:, self.profile.layout.rwe]
+        new = {
+            "index": self.windows + np.arange(len(rows)),
+            "time": rows.time,
+            "warmup": ~judged,
+            "condition": verdicts.condition,
+            "alarm": verdicts.alarm,
+            "score": verdicts.score,
+            "levels": rows.features[:, self.levels],
+            "rwe": rwe,
+            "predicted": forecast.rwe if forecast else np.full_like(rwe, np.nan),
+            "flags": forecast.flags if forecast else np.zeros(rwe.shape, bool),
+            "lstm_score": forecast.score if forecast else np.full(len(rows), np.nan),
+        }
+        self.windows += len(rows)
+        self.judged += int(judged.sum())
+        self.in_alarm += int(verdicts.alarm.sum())
+        self.forecast += int(np.isfinite(new["lstm_score"]).sum())
+        self.flagged += int((new["lstm_score"] > 1).sum())
+        self.conditions.update(np.unique(verdicts.condition[judged]).tolist())
+
+        while self.windows > self.stride * MAX_POINTS:
+            self.stride *= 2
+        points = {k: np.concatenate([self.points.get(k, v[:0]), v]) for k, v in new.items()}
+        bucket = points["index"] // self.stride
+        order = np.lexsort((-np.nan_to_num(points["score"]), ~points["alarm"], bucket))
+        worst = order[np.flatnonzero(np.diff(bucket, prepend=-1))]
+        self.points = {name: values[worst] for name, values in points.items()}
+
+
+class Histories(dict[str, History]):
+    def __init__(self, profiles: Profiles) -> None:
+        super().__init__({name: History(profile) for name, profile in profiles.items()})
+
+    def write(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            if isinstance(outcome, Assessed):
+                self[outcome.machine].add(outcome)
+            elif isinstance(outcome, Event):
+                self[outcome.machine].note(outcome)

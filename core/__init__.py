@@ -1,0 +1,1 @@
+"""The records that flow and the plant file."""

@@ -1,0 +1,52 @@
+"""Events as the outside sees them: JSON with an id that the data alone decides."""
+
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+
+from brinell.core.records import SECOND, Event
+
+KINDS = (
+    "warmup_done",
+    "condition_found",
+    "incident_opened",
+    "incident_resolved",
+    "sensor_fault",
+    "sensor_restored",
+    "messages_lost",
+    "learning_restarted",
+)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def derive_id(line: str, machine: str, kind: str, subject: str, time: int) -> str:
+    identity = json.dumps([line, machine, kind, subject, _microseconds(time)])
+    return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+
+
+def show_time(time: int, dated: bool) -> str | float:
+    """ISO 8601 where the clock is a calendar's, and seconds where it is a recording's own."""
+    if not dated:
+        return round(time / SECOND, 6)
+    return (_EPOCH + timedelta(microseconds=_microseconds(time))).isoformat()
+
+
+def to_json(event: Event, line: str, dated: bool = True) -> str:
+    return json.dumps(
+        {
+            "version": 1,
+            "id": derive_id(line, event.machine, event.kind, event.subject, event.time),
+            "time": show_time(event.time, dated),
+            "line": line,
+            "machine": event.machine,
+            "kind": event.kind,
+            "message": event.message,
+            **event.details,
+        },
+        allow_nan=False,
+    )
+
+
+def _microseconds(time: int) -> int:
+    return (time + 500) // 1000

@@ -1,0 +1,144 @@
+"""The plant file's lines and machines."""
+
+import math
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from brinell.core.errors import InputError
+from brinell.core.schema import LocalPath, Name, Table, seconds
+from brinell.core.sensors import Bus, Channel, Sensor
+from brinell.core.simulation import Simulation
+
+MIN_WARMUP = 10
+MAX_LOOKBACK = 32
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
+
+
+class Detection(Table):
+    method: Literal["aad-adp", "aad-adp-paper"] = "aad-adp"
+    false_alarms_per_month: float = Field(0.1, gt=0, le=1000)
+    hold: int = Field(5, ge=1)
+    """The paper's t1, in windows."""
+    release: int = Field(5, ge=1)
+    """The paper's t2."""
+
+
+class Lstm(Table):
+    enabled: bool = True
+    hidden: int = Field(8, ge=1, le=256)
+    lookback: int = Field(4, ge=1, le=MAX_LOOKBACK)
+    loss: Literal["mse", "mae"] = "mse"
+    handover: int = Field(20, ge=0)
+    """Windows between the end of warm-up and the first forecast."""
+
+
+class Machine(Table):
+    sensors: dict[Name, Sensor] = Field(min_length=1, max_length=64)
+    lead: str | None = None
+    warmup: int | str = "24h"
+    model: LocalPath | None = None
+    detection: Detection = Field(default_factory=Detection)
+    lstm: Lstm = Field(default_factory=Lstm)
+    simulate: Simulation = Field(default_factory=Simulation)
+
+    @field_validator("warmup", mode="before")
+    @classmethod
+    def _windows_or_duration(cls, warmup: Any) -> Any:
+        if not isinstance(warmup, int):
+            seconds(warmup)
+        elif warmup < MIN_WARMUP:
+            raise ValueError(f"a warm-up needs at least {MIN_WARMUP} windows")
+        return warmup
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name in (self.lead, *self.simulate.recordings):
+            if name is not None and name not in self.sensors:
+                raise ValueError(f"{name!r} is not one of the sensors: {', '.join(self.sensors)}")
+        names = Counter(name for sensor in self.sensors.values() for name in sensor.channels)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two sensors have a channel called {repeated[0]!r}: rename one")
+        if unknown := self.simulate.quantities.keys() - names.keys():
+            raise ValueError(f"simulate.quantities names no channel: {min(unknown)!r}")
+        return self
+
+    @cached_property
+    def lead_name(self) -> str:
+        """The sensor whose windows set the pace: the fastest, unless one is named."""
+        return self.lead or max(self.sensors, key=lambda name: self.sensors[name].rate)
+
+    @property
+    def lead_sensor(self) -> Sensor:
+        return self.sensors[self.lead_name]
+
+    @cached_property
+    def ordered_sensors(self) -> dict[str, Sensor]:
+        """The order of the features: the lead sensor first."""
+        return {self.lead_name: self.lead_sensor} | self.sensors
+
+    @cached_property
+    def signals(self) -> dict[str, Channel]:
+        return {
+            name: sensor.channels[name]
+            for sensor in self.ordered_sensors.values()
+            for name in sensor.signals
+        }
+
+    @cached_property
+    def warmup_windows(self) -> int:
+        if isinstance(self.warmup, int):
+            return self.warmup
+        return max(MIN_WARMUP, math.ceil(seconds(self.warmup) / self.lead_sensor.period))
+
+
+class Line(Table):
+    machines: dict[Name, Machine] = Field(min_length=1)
+    publish: Literal["raw", "features"] = "raw"
+
+
+class Kafka(Table):
+    bootstrap: str = Field(pattern=r"^[^,\s/]+:\d{1,5}(,[^,\s/]+:\d{1,5})*$")
+    prefix: TopicName = "brinell"
+    partitions: int = Field(1, ge=1, le=256)
+
+    def signals_topic(self, line: str) -> str:
+        return f"{self.prefix}.{line}.signals"
+
+    def events_topic(self, line: str) -> str:
+        return f"{self.prefix}.{line}.events"
+
+
+class Plant(Table):
+    lines: dict[TopicName, Line] = Field(min_length=1)
+    buses: dict[Name, Bus] = {}
+    kafka: Kafka | None = None
+    state: LocalPath = Field(Path("brinell-state"), validate_default=True)
+    spool_megabytes: int = Field(2048, ge=1)
+    snapshot_seconds: int = Field(10, ge=1)
+
+    @model_validator(mode="after")
+    def _buses_exist(self) -> Self:
+        for line_name, line in self.lines.items():
+            for machine_name, machine in line.machines.items():
+                for name, sensor in machine.sensors.items():
+                    if sensor.bus is not None and sensor.bus not in self.buses:
+                        raise ValueError(
+                            f"lines.{line_name}.machines.{machine_name}.sensors.{name}.bus: "
+                            f"add a table [buses.{sensor.bus}]"
+                        )
+        serials = Counter(bus.serial for bus in self.buses.values() if bus.serial)
+        if shared := [serial for serial, count in serials.items() if count > 1]:
+            raise ValueError(f"two buses use {shared[0]}: put its sensors on one bus")
+        return self
+
+    def choose_line(self, name: str | None) -> str:
+        if name is None and len(self.lines) == 1:
+            return next(iter(self.lines))
+        if name is None or name not in self.lines:
+            raise InputError(f"choose a line with --line: the plant has {', '.join(self.lines)}")
+        return name

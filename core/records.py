@@ -1,0 +1,178 @@
+"""The records that flow. Each holds arrays for many samples or windows, never one object each.
+
+Times are nanoseconds: since 1970 UTC when live, and on the recording's own clock in a replay.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+State = dict[str, Any]
+"""A snapshot: dicts, lists, numbers, strings and arrays. Never a class of ours."""
+
+SECOND = 1_000_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive samples of one sensor."""
+
+    machine: str
+    sensor: str
+    time: int
+    samples: NDArray[Any]
+    """[channel, sample]. Integers are register counts, still to be scaled; floats are physical."""
+    after_gap: bool = False
+    origin: int = 0
+    """The spool that numbered this block. Sequences of different origins are unrelated."""
+    sequence: int = 0
+    stamps: Ints | None = None
+    """The time of every sample, where a recording gives them."""
+
+    def times(self, rate: float) -> Ints:
+        if self.stamps is not None:
+            return self.stamps
+        return self.time + _offsets(self.samples.shape[1], rate)
+
+
+@lru_cache(maxsize=32)
+def _offsets(count: int, rate: float) -> Ints:
+    return np.rint(np.arange(count) * (SECOND / rate)).astype(np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class Windows:
+    """Windows of one sensor, as spans of a shared array of physical samples."""
+
+    machine: str
+    sensor: str
+    samples: Floats
+    starts: Ints
+    stops: Ints
+    time: Ints
+    end: Ints
+    """The time of each window's last sample."""
+    arrival: Ints
+    """Which of the machine's messages completed each window."""
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """One sensor's feature rows. What travels over a thin link."""
+
+    machine: str
+    sensor: str
+    time: Ints
+    end: Ints
+    values: Floats
+    arrival: Ints | None = None
+    origin: int = 0
+    sequence: int = 0
+
+
+Message = Block | Features
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Consecutive windows of one machine, with every sensor's features side by side."""
+
+    machine: str
+    time: Ints
+    end: Ints
+    features: Floats
+    faults: Ints
+    """[window, channel]: an index into `SENSOR_FAULTS`."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, span: slice) -> Self:
+        return replace(self, **{name: value[span] for name, value in self.arrays().items()})
+
+    def arrays(self) -> State:
+        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+
+
+SENSOR_FAULTS = ("", "missing", "stuck")
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """What the LSTM expected of each window. NaN where it could not say."""
+
+    rwe: Floats
+    """[window, channel, band]"""
+    sigmas: Floats
+    """The same shape: how far each band's error lies from its normal fit."""
+
+    LIMIT = 3.0
+
+    @property
+    def flags(self) -> Bools:
+        return np.abs(self.sigmas) > self.LIMIT
+
+    @property
+    def score(self) -> Floats:
+        """The worst band of each window, as a share of the limit."""
+        worst: Floats = np.fmax.reduce(np.abs(self.sigmas), axis=(1, 2))
+        return worst / self.LIMIT
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """What a detector makes of each window."""
+
+    condition: Ints
+    alarm: Bools
+    score: Floats
+    """The distance from normal, as a share of the limit. NaN where nothing was judged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assessed:
+    """Windows with all that is known of them."""
+
+    rows: Rows
+    forecast: Forecast | None
+    verdicts: Verdicts
+    warmup: Floats
+    """The share of the warm-up done before each window: 1 from the first that is judged."""
+
+    @property
+    def machine(self) -> str:
+        return self.rows.machine
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something a person may want to be told."""
+
+    machine: str
+    time: int
+    kind: str
+    message: str
+    subject: str = ""
+    """Tells apart events of one kind at one time: a channel or a sensor."""
+    details: State = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """Where a machine stood at the last snapshot, so that a restart never reads as healthy."""
+
+    machine: str
+    end: int
+    alarm: bool
+    condition: int
+    warmup: float
+    faults: list[int]
+
+
+Outcome = Assessed | Event | Standing

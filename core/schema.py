@@ -1,0 +1,37 @@
+"""What every table of the plant file shares."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86_400}
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def seconds(text: Any) -> float:
+    match = isinstance(text, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *(ms|s|min|h|d)", text)
+    if not match:
+        raise ValueError(f'expected a duration such as "500ms", "10s", "5min" or "24h": {text!r}')
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable() or not 0 < len(name) <= 200:
+        raise ValueError(f"a name must be 1 to 200 printable characters: {name!r}")
+    return name
+
+
+def _beside_plant_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+Duration = Annotated[float, BeforeValidator(seconds)]
+Interval = Annotated[Duration, Field(gt=0)]
+Name = Annotated[str, AfterValidator(_printable)]
+LocalPath = Annotated[Path, AfterValidator(_beside_plant_file)]
+Address = Annotated[int, Field(ge=0, le=65_535, strict=True)]

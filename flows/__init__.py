@@ -1,0 +1,1 @@
+"""Dataflows, which only wire operators to connectors."""

@@ -1,0 +1,43 @@
+"""The protocol that every detector follows. tests/test_detectors.py holds each one to it."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from brinell.core.plant import Detection
+from brinell.core.records import Bools, Floats, Ints, Verdicts
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a detector is told about the rows that it will see."""
+
+    settings: Detection
+    period: float
+    """Seconds of running that one row stands for."""
+    channels: Ints
+    """The channel of each column."""
+    logarithmic: Bools
+    """Which columns are logarithms, where a difference is a ratio."""
+
+
+class Detector(Protocol):
+    """Sorts rows into conditions and says which are abnormal.
+
+    NaN is an unknown value, and a row of nothing else changes no state. Neither the columns'
+    units nor the way rows are split among calls may change a verdict, and state stays bounded.
+    """
+
+    state: Arrays
+    """All that has been learned. Putting back a copy resumes exactly."""
+
+    def __init__(self, task: Task) -> None: ...
+
+    def fit(self, rows: Floats, run: int) -> Ints:
+        """Learn rows as normal, and return their conditions. Each `run` rows are consecutive."""
+        ...
+
+    def judge(self, rows: Floats) -> Verdicts: ...

@@ -1,0 +1,48 @@
+"""Giving each window of the lead sensor the other sensors' latest features."""
+
+import numpy as np
+
+from brinell.core.records import SECOND, Features, Floats, Ints, State
+
+MAX_WAITING = 16_384
+"""Rows of one sensor kept while the lead sensor is behind or silent."""
+
+
+class Latest:
+    """One following sensor's rows, from the last that a lead window used."""
+
+    def __init__(self, width: int, max_age: float) -> None:
+        self._max_age = max_age * SECOND
+        self._values: Floats = np.full((1, width), np.nan)
+        self._end: Ints = np.array([-(2**62)])
+        self._arrival: Ints = np.array([-1])
+
+    def add(self, rows: Features) -> None:
+        assert rows.arrival is not None
+        self._keep(slice(-MAX_WAITING, None))
+        self._values = np.concatenate([self._values, rows.values])
+        self._end = np.concatenate([self._end, rows.end])
+        self._arrival = np.concatenate([self._arrival, rows.arrival])
+
+    def at(self, lead: Features) -> Floats:
+        """For each lead window, the last row that came before it and ends no later; else NaN."""
+        assert lead.arrival is not None
+        # After a clock steps back, the rows from before the step give way to the newer ones.
+        ends = np.minimum.accumulate(self._end[::-1])[::-1]
+        by_time = np.searchsorted(ends, lead.end, side="right")
+        latest = np.minimum(by_time, np.searchsorted(self._arrival, lead.arrival)) - 1
+        age = lead.end - self._end[latest]
+        usable = (latest >= 0) & (age >= 0) & (age <= self._max_age)
+        values = np.where(usable[:, None], self._values[latest], np.nan)
+        self._keep(slice(max(int(latest[-1]), 0), None))
+        return values
+
+    def _keep(self, span: slice) -> None:
+        self._values, self._end = self._values[span], self._end[span]
+        self._arrival = self._arrival[span]
+
+    def snapshot(self) -> State:
+        return {"values": self._values, "end": self._end, "arrival": self._arrival}
+
+    def restore(self, state: State) -> None:
+        self._values, self._end, self._arrival = state["values"], state["end"], state["arrival"]

@@ -1,0 +1,102 @@
+"""What each column of a machine's feature rows means."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from brinell.core.plant import Machine
+from brinell.core.sensors import Sensor
+from brinell.models.features import feature_set
+
+_SQUARED = ("variance", "band_")
+_IN_UNITS = ("value", "mean", "rms", "peak", "maximum")
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    channel: str
+    series: str
+    """The channel, or one segment of it."""
+    feature: str
+    unit: str
+    waveform: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.series}_{self.feature}"
+
+
+def sensor_columns(sensor: Sensor) -> list[Column]:
+    segments, features = sensor.window.segments, feature_set(sensor).names
+    return [
+        Column(
+            name,
+            f"{name}_s{segment + 1}" if segments > 1 else name,
+            feature,
+            _unit(feature, sensor.channels[name].unit),
+            sensor.is_waveform,
+        )
+        for name in sensor.signals
+        for segment in range(segments)
+        for feature in features
+    ]
+
+
+def _unit(feature: str, unit: str) -> str:
+    if unit and feature.startswith(_SQUARED):
+        return f"{unit}²" if unit.isalpha() else f"({unit})²"
+    return unit if feature.startswith(_IN_UNITS) else ""
+
+
+def checksum(*meaning: Any) -> int:
+    return zlib.crc32(json.dumps(meaning).encode())
+
+
+def sample_layout(sensor: Sensor) -> int:
+    """Changes when a sensor's samples would be read wrongly."""
+    channels = [[name, each.scale, each.offset] for name, each in sensor.channels.items()]
+    return checksum(sensor.rate, channels)
+
+
+def feature_layout(sensor: Sensor) -> int:
+    """Changes when a sensor's features would."""
+    window = sensor.window
+    return checksum(
+        sample_layout(sensor),
+        [sensor.length, sensor.step, window.counter, window.trigger, window.segments],
+        sensor.wavelet,
+        feature_set(sensor).names,
+    )
+
+
+class Layout:
+    def __init__(self, machine: Machine) -> None:
+        by_sensor = {name: sensor_columns(each) for name, each in machine.ordered_sensors.items()}
+        self.widths = {name: len(columns) for name, columns in by_sensor.items()}
+        self.columns = [column for columns in by_sensor.values() for column in columns]
+        self.channels = list(machine.signals)
+        number = {name: index for index, name in enumerate(self.channels)}
+        self.channel_of = np.array([number[column.channel] for column in self.columns])
+
+        lead = by_sensor[machine.lead_name]
+        self.rwe_bands = feature_set(machine.lead_sensor).rwe_bands
+        self.rwe_series = list(dict.fromkeys(c.series for c in lead)) if self.rwe_bands else []
+        self.rwe = np.array(
+            [index for index, column in enumerate(lead) if column.feature.startswith("rwe_")], int
+        ).reshape(len(self.rwe_series), len(self.rwe_bands))
+        """[series, band]: the columns of the lead sensor's RWE, which the LSTM predicts."""
+
+        self.meaning = checksum(
+            [column.name for column in self.columns],
+            [
+                [s.rate, s.length, s.wavelet, s.is_waveform]
+                for s in machine.ordered_sensors.values()
+            ],
+        )
+        """Changes when what was learned from these columns would no longer apply."""
+
+    def find(self, *features: str) -> list[int]:
+        return [index for index, column in enumerate(self.columns) if column.feature in features]

@@ -1,0 +1,20 @@
+"""Windows to feature rows: time features, RWE and band energies."""
+
+import bytewax.operators as op
+
+from brinell.core.records import Event, Features, Windows
+from brinell.models.features import feature_set
+from brinell.models.profile import Profiles
+from brinell.operators.keyed import Keyed
+from brinell.operators.windows import Cut
+
+
+def features(step_id: str, up: Keyed[Cut], profiles: Profiles) -> Keyed[Features | Event]:
+    def extract(item: Cut) -> Features | Event:
+        if not isinstance(item, Windows):
+            return item
+        sensor = profiles[item.machine].machine.sensors[item.sensor]
+        values = feature_set(sensor).extract(item.samples, item.starts, item.stops)
+        return Features(item.machine, item.sensor, item.time, item.end, values, item.arrival)
+
+    return op.map_value(step_id, up, extract)

@@ -1,0 +1,94 @@
+"""The shell that gives a model one state per machine.
+
+Step ids are stored names: renaming one silently drops its state.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, TypeVar
+
+import bytewax.operators as op
+from bytewax.dataflow import Stream
+
+from brinell.core.records import State
+from brinell.models.profile import Profile, Profiles
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+Keyed = Stream[tuple[str, In]]
+
+SNAPSHOT_VERSION = 1
+
+
+class Step(Generic[In, Out]):
+    """One machine's part in an operator."""
+
+    def process(self, items: list[In]) -> Sequence[Out]:
+        raise NotImplementedError
+
+    def snapshot(self) -> State:
+        """Plain data that later calls will not change."""
+        raise NotImplementedError
+
+    def restore(self, state: State) -> None:
+        raise NotImplementedError
+
+    def outdated(self, state: State) -> None:
+        """Called in place of `restore` when the machine's settings have made the state useless."""
+
+    def wake_in(self) -> float | None:
+        """Seconds until `wake` should be called, though no input came."""
+        return None
+
+    def wake(self) -> Sequence[Out]:
+        return []
+
+
+def per_machine(
+    step_id: str, up: Keyed[In], profiles: Profiles, make: Callable[[Profile], Step[In, Out]]
+) -> Keyed[Out]:
+    return op.stateful_batch(step_id, up, lambda saved: _Shell(profiles, make, saved))
+
+
+class _Shell(op.StatefulBatchLogic[Any, Any, State]):
+    """Bytewax does not tell a logic its key, so the snapshot or the first item names the machine."""
+
+    def __init__(
+        self, profiles: Profiles, make: Callable[[Profile], Step[Any, Any]], saved: State | None
+    ) -> None:
+        self._profiles, self._make = profiles, make
+        self._step: Step[Any, Any] | None = None
+        # A machine that is out of the plant file keeps its learning until it is put back.
+        self._dormant = saved if saved and saved["machine"] not in profiles else {}
+        if saved and not self._dormant:
+            step = self._start(saved["machine"])
+            if saved["fingerprint"] == self._profile.fingerprint:
+                step.restore(saved["state"])
+            else:
+                step.outdated(saved["state"])
+
+    def _start(self, machine: str) -> Step[Any, Any]:
+        self._profile = self._profiles[machine]
+        self._step = self._make(self._profile)
+        return self._step
+
+    def on_batch(self, values: list[Any]) -> tuple[Sequence[Any], bool]:
+        step = self._step or self._start(values[0].machine)
+        return step.process(values), self.RETAIN
+
+    def on_notify(self) -> tuple[Sequence[Any], bool]:
+        return self._step.wake() if self._step else [], self.RETAIN
+
+    def notify_at(self) -> datetime | None:
+        delay = self._step.wake_in() if self._step else None
+        return None if delay is None else datetime.now(UTC) + timedelta(seconds=delay)
+
+    def snapshot(self) -> State:
+        if self._step is None:
+            return self._dormant
+        return {
+            "version": SNAPSHOT_VERSION,
+            "machine": self._profile.name,
+            "fingerprint": self._profile.fingerprint,
+            "state": self._step.snapshot(),
+        }
