@@ -3,12 +3,16 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from brinell.cli.service import begin
 from brinell.core.errors import InputError
+
+if TYPE_CHECKING:
+    import brinell.core.plant
 
 app = typer.Typer(
     help="Brinell learns how each machine normally runs, and raises one incident when it changes.",
@@ -42,9 +46,10 @@ def demo(
     ] = None,
 ) -> None:
     """Watch three simulated Modbus machines, one of which develops a fault."""
+    stop = begin()
     from brinell.cli.demo import demo
 
-    demo(port, kafka)
+    demo(port, kafka, stop)
 
 
 @app.command()
@@ -102,25 +107,38 @@ def run(
     ] = None,
 ) -> None:
     """Monitor a line: from Kafka, or straight from Modbus if the plant names no broker."""
-    from brinell.cli.live import run
+    stop = begin()
+    from brinell.cli.run import run
 
-    run(plant, line, host, port, record)
+    run(*_load_line(plant, line), stop, host, port, record)
 
 
 @app.command()
 def gateway(plant: PlantFile, line: Line = None) -> None:
     """Poll a line's Modbus devices and publish to Kafka."""
-    from brinell.cli.live import gateway
+    stop = begin()
+    from brinell.cli.gateway import gateway
 
-    gateway(plant, line)
+    gateway(*_load_line(plant, line), stop)
 
 
 @app.command()
 def simulate(plant: PlantFile) -> None:
     """Serve the plant's Modbus devices, playing recordings or modelled machines."""
-    from brinell.cli.live import simulate
+    stop = begin()
+    import asyncio
 
-    simulate(plant)
+    from brinell.connectors.simulator.servers import serve_plant
+    from brinell.core.plant_file import load_plant
+
+    asyncio.run(serve_plant(load_plant(plant), stop))
+
+
+def _load_line(path: Path, line: str | None) -> tuple["brinell.core.plant.Plant", str]:
+    from brinell.core.plant_file import load_plant
+
+    plant = load_plant(path)
+    return plant, plant.choose_line(line)
 
 
 def main() -> None:

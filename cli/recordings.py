@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from brinell.cli.signals import stop_on_signal
+from brinell.cli.signals import deferring_signals
 from brinell.connectors.recordings.source import Tape, TapeSource
 from brinell.connectors.recordings.tapes import Flags
 from brinell.core.errors import InputError
@@ -32,7 +32,8 @@ def gather_flags(
     if not plant and (line or machine):
         raise InputError("--line and --machine choose from a plant file: give --plant")
     names = tuple(dict.fromkeys(name.strip() for name in channels.split(",") if name.strip()))
-    return Flags(rate, window, warmup, names, model, plant and load_plant(plant), line, machine)
+    loaded = load_plant(plant) if plant else None
+    return Flags(rate, window, warmup, names, model, loaded, line, machine)
 
 
 def progress_bar() -> Progress:
@@ -42,8 +43,7 @@ def progress_bar() -> Progress:
 
 @contextmanager
 def playing(tapes: list[Tape], on_error: Callable[[InputError], None]) -> Iterator[TapeSource]:
-    stop = stop_on_signal()
-    with progress_bar() as progress:
+    with deferring_signals() as stop, progress_bar() as progress:
         rows = None if progress.disable else sum(_count(tape) for tape in tapes)
         task = progress.add_task("Reading", total=rows)
         yield TapeSource(tapes, stop, lambda count: progress.advance(task, count), on_error)

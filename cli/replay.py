@@ -37,7 +37,8 @@ def replay(files: list[Path], flags: Flags, out: Path, force: bool) -> None:
     if not tapes:
         raise typer.Exit(1)
 
-    results.claim_folder(out, force)
+    if not force:
+        results.refuse_to_replace(out, "name another folder, or give --force")
     profiles = {name: tape.profile for name, tape in tapes.items()}
     dated = all(tape.lead.dated for tape in tapes.values())
     histories = Histories(profiles)

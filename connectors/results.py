@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from numpy.typing import NDArray
 
 from brinell.core import events
 from brinell.core.errors import InputError
@@ -19,11 +18,9 @@ _GROUP_VALUES = 2**22
 _GROUP_PARTS = 256
 
 
-def claim_folder(folder: Path, force: bool) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    taken = [name for name in (WINDOWS, EVENTS, REPORT) if (folder / name).exists()]
-    if taken and not force:
-        raise InputError(f"{folder} already holds {taken[0]}: name another folder, or give --force")
+def refuse_to_replace(folder: Path, advice: str) -> None:
+    if taken := [name for name in (WINDOWS, EVENTS, REPORT) if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds {taken[0]}: {advice}")
 
 
 def _forecast_names(profile: Profile) -> list[str]:
@@ -54,6 +51,7 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
 
 class Results:
     def __init__(self, folder: Path, profiles: Profiles, dated: bool) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         self._profiles, self._dated = profiles, dated
         self._paths = {folder / f"{name}.partial": folder / name for name in (WINDOWS, EVENTS)}
         windows, log = self._paths
@@ -81,7 +79,7 @@ class Results:
 
     def _batch(self, assessed: Assessed) -> pa.RecordBatch:
         profile, rows, verdicts = self._profiles[assessed.machine], assessed.rows, assessed.verdicts
-        values: dict[str, NDArray[Any]] = {
+        values: dict[str, Any] = {
             "time": rows.time if self._dated else rows.time / SECOND,
             "warmup": assessed.warmup < 1,
             "condition": verdicts.condition,

@@ -15,6 +15,7 @@ from brinell.core.simulation import Simulation
 
 MIN_WARMUP = 10
 MAX_LOOKBACK = 32
+MAX_SERIES = 1024
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
 
@@ -63,6 +64,8 @@ class Machine(Table):
         names = Counter(name for sensor in self.sensors.values() for name in sensor.channels)
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"two sensors have a channel called {repeated[0]!r}: rename one")
+        if sum(len(s.signals) * s.window.segments for s in self.sensors.values()) > MAX_SERIES:
+            raise ValueError(f"a machine may have {MAX_SERIES} channels, counting each segment")
         if unknown := self.simulate.quantities.keys() - names.keys():
             raise ValueError(f"simulate.quantities names no channel: {min(unknown)!r}")
         return self
@@ -115,7 +118,7 @@ class Kafka(Table):
 
 class Plant(Table):
     lines: dict[TopicName, Line] = Field(min_length=1)
-    buses: dict[Name, Bus] = {}
+    buses: dict[Name, Bus] = Field(default_factory=dict)
     kafka: Kafka | None = None
     state: LocalPath = Field(Path("brinell-state"), validate_default=True)
     spool_megabytes: int = Field(2048, ge=1)

@@ -43,7 +43,7 @@ class Block:
 
 @lru_cache(maxsize=32)
 def _offsets(count: int, rate: float) -> Ints:
-    return np.rint(np.arange(count) * (SECOND / rate)).astype(np.int64)
+    return np.asarray(np.rint(np.arange(count) * (SECOND / rate)), np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +149,16 @@ class Assessed:
     def machine(self) -> str:
         return self.rows.machine
 
+    def standing(self) -> "Standing":
+        return Standing(
+            self.machine,
+            int(self.rows.end[-1]),
+            bool(self.verdicts.alarm[-1]),
+            int(self.verdicts.condition[-1]),
+            float(self.warmup[-1]),
+            self.rows.faults[-1].tolist(),
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -165,7 +175,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """Where a machine stood at the last snapshot, so that a restart never reads as healthy."""
+    """Where a machine stands. Given again on resuming, so that a restart never reads as healthy."""
 
     machine: str
     end: int

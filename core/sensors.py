@@ -35,6 +35,8 @@ class Bus(Table):
     parity: Literal["N", "E", "O"] = "E"
     stop_bits: Literal[1, 2] = 1
     timeout: Interval = 1.0
+    simulator_serial: str | None = None
+    """The other end of the cable, where `brinell simulate` answers."""
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -119,7 +121,7 @@ class Sensor(Table):
     waveform: bool | None = None
     wavelet: str = "db4"
     levels: int = Field(5, ge=0, le=12)
-    bands: int = Field(32, ge=0, le=256)
+    bands: int = Field(32, ge=0, le=96)
     max_age: Interval | None = None
     bus: str | None = None
     device_id: int = Field(1, ge=0, le=255)

@@ -10,9 +10,9 @@ Quantity = Literal["vibration", "temperature", "speed", "load"]
 
 
 class Simulation(Table):
-    recordings: dict[Name, list[LocalPath]] = {}
+    recordings: dict[Name, list[LocalPath]] = Field(default_factory=dict)
     """By sensor: files played one after another, and then again. Other sensors are modelled."""
-    quantities: dict[Name, Quantity] = {}
+    quantities: dict[Name, Quantity] = Field(default_factory=dict)
     """By channel, where its unit does not say."""
     rpm: float = Field(1480.0, gt=0)
     loads: list[float] = Field([1.0], min_length=1)

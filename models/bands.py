@@ -26,7 +26,7 @@ def band_edges(length: int, bands: int) -> Ints:
 def taper(length: int) -> Floats:
     """A periodic Hann window with unit energy."""
     hann = np.hanning(length + 1)[:-1] if length > 1 else np.ones(1)
-    return (hann / np.sqrt(np.sum(hann**2))).astype(np.float32)
+    return np.asarray(hann / np.sqrt(np.sum(hann**2)), np.float32)
 
 
 @compiled

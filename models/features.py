@@ -79,7 +79,7 @@ class FeatureSet:
         starts, stops = (starts[:, None] + channels).ravel(), (stops[:, None] + channels).ravel()
         flat = samples.ravel()
         if self.length == 1:
-            return flat[starts].astype(np.float64).reshape(count, -1)
+            return np.asarray(flat[starts], np.float64).reshape(count, -1)
         out = np.full(
             (len(starts), _TIME + len(self.rwe_bands) + len(self.edges) - 1), np.nan, np.float32
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from brinell.core.events import derive_id
-from brinell.core.records import SECOND, SENSOR_FAULTS, Assessed, Event, Standing, State
+from brinell.core.records import SECOND, SENSOR_FAULTS, Assessed, Event, Ints, Standing, State
 
 FAULT_HOLD = 3
 """Windows in a row before a sensor's fault, or its end, is announced."""
@@ -18,7 +18,7 @@ class Narrator:
         self._newest_condition = 0
         self._warmup = 0.0
         self._faults = np.zeros(len(channels), np.uint8)
-        self._recent_faults = np.zeros((FAULT_HOLD - 1, len(channels)), np.uint8)
+        self._recent_faults: Ints = np.zeros((FAULT_HOLD - 1, len(channels)), np.uint8)
 
     def tell(self, assessed: Assessed) -> list[Event]:
         events = [

@@ -58,7 +58,7 @@ def relative_energy(window: Floats, low: Taps, high: Taps, work: Floats, out: Fl
                 slow += low[2 * tap] * even[i + tap] + low[2 * tap + 1] * odd[i + tap]
                 fast += high[2 * tap] * even[i + tap] + high[2 * tap + 1] * odd[i + tap]
             smooth[i] = slow
-            energy += fast * fast
+            energy += float(fast * fast)
         out[level] = energy
         total += energy
         signal = smooth

@@ -1,6 +1,7 @@
 """Cutting one sensor's samples into windows, by count or by machine cycle. A gap ends a window."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -89,3 +90,27 @@ class Cutter:
 
     def restore(self, state: State) -> None:
         self._held, self._held_times, self._skip = state["samples"], state["times"], state["skip"]
+
+
+class Thinner:
+    """Drops the samples between windows. A `Cutter` finds the same windows in what is left."""
+
+    def __init__(self, sensor: Sensor) -> None:
+        self._sensor = sensor
+        self._phase = 0
+
+    def thin(self, block: Block) -> list[Block]:
+        length, step, count = self._sensor.length, self._sensor.step, block.samples.shape[1]
+        phase = 0 if block.after_gap else self._phase
+        self._phase = (phase + count) % step
+        times = block.times(self._sensor.rate)
+        return [
+            replace(
+                block,
+                time=int(times[max(start, 0)]),
+                samples=block.samples[:, max(start, 0) : start + length],
+                after_gap=start >= 0,
+            )
+            for start in range(-phase, count, step)
+            if start + length > 0
+        ]

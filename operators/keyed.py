@@ -51,7 +51,7 @@ def per_machine(
 
 
 class _Shell(op.StatefulBatchLogic[Any, Any, State]):
-    """Bytewax does not tell a logic its key, so the snapshot or the first item names the machine."""
+    """Bytewax does not pass the key, so the snapshot or the first item names the machine."""
 
     def __init__(
         self, profiles: Profiles, make: Callable[[Profile], Step[Any, Any]], saved: State | None

@@ -24,7 +24,7 @@ def nanoseconds(column: pa.Array) -> Ints:
         if not -_LATEST < seconds.min() <= seconds.max() < _LATEST:
             odd = seconds[~(np.abs(seconds) < _LATEST)][0]
             raise InputError(f"the time column holds {odd:g}, which is not a time in seconds")
-        return np.rint(seconds * SECOND).astype(np.int64)
+        return np.asarray(np.rint(seconds * SECOND), np.int64)
     stamps: Ints = column.cast(exact).cast(pa.int64()).to_numpy()
     return stamps
 

@@ -27,6 +27,7 @@ class Flags:
     plant: Plant | None = None
     line: str | None = None
     machine: str | None = None
+    training: bool = False
 
 
 def open_tape(path: Path, flags: Flags) -> Tape:
@@ -37,14 +38,15 @@ def open_tape(path: Path, flags: Flags) -> Tape:
             key: Recording(_sensor_file(path, key, machine), list(sensor.channels), sensor.rate)
             for key, sensor in machine.sensors.items()
         }
-        tables = dict(machine)
-        tables = {key: tables[key] for key in machine.model_fields_set}
+        tables = {key: getattr(machine, key) for key in machine.model_fields_set}
     else:
         recording = Recording(path, flags.channels, flags.rate)
         line, recordings = LINE, {"recording": recording}
         tables = {"sensors": {"recording": _describe(recording, flags.window)}}
         machine = validate(Machine, tables, str(path))
-    if flags.model:
+    if flags.training:  # The model that the plant file names may be the one about to be made.
+        tables["model"] = None
+    elif flags.model:
         tables["model"] = flags.model
     if flags.warmup or not {"warmup", "model"} & tables.keys():
         lead = recordings[machine.lead_name]

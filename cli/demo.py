@@ -1,0 +1,53 @@
+"""brinell demo"""
+
+import asyncio
+import secrets
+import socket
+import tomllib
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event as Flag
+
+from brinell.cli.gateway import gateway
+from brinell.cli.run import run
+from brinell.cli.service import beside
+from brinell.connectors.simulator.servers import serve_plant
+from brinell.core.plant import Plant
+from brinell.core.plant_file import validate
+
+HOST = "127.0.0.1"
+
+_WELCOME = """
+Three simulated machines are running: a pump, a fan, and a conveyor whose load changes.
+Brinell learns them for 16 seconds. At 25 seconds the pump's bearing starts to wear.
+
+  Events   appear below
+  Metrics  http://{host}:{port}/metrics (look for brinell_alarm)
+
+Press Ctrl-C to stop.
+"""
+
+
+def demo(port: int, kafka: str | None, stop: Flag) -> None:
+    tables = tomllib.loads(files("brinell.cli").joinpath("demo.toml").read_text(encoding="utf-8"))
+    with socket.create_server((HOST, 0)) as spare:
+        tables["buses"]["cell"]["port"] = spare.getsockname()[1]
+    if kafka:
+        # Topics of its own, or it would begin by reading the last demo's fault.
+        tables["kafka"] = {"bootstrap": kafka, "prefix": f"brinell-demo-{secrets.token_hex(3)}"}
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="brinell-demo-"))
+        plant, listening = validate(Plant, tables, "the demo", Path(folder)), Flag()
+        stack.enter_context(
+            beside(lambda: asyncio.run(serve_plant(plant, stop, listening.set)), stop)
+        )
+        while not listening.wait(0.1):
+            if stop.is_set():
+                return
+        if kafka:
+            stack.enter_context(beside(lambda: gateway(plant, "demo", stop), stop))
+        welcome = _WELCOME.format(host=HOST, port=port)
+        run(plant, "demo", stop, HOST, port, on_ready=lambda: print(welcome, flush=True))

@@ -1,0 +1,87 @@
+"""brinell train"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from brinell.cli.recordings import playing, progress_bar
+from brinell.connectors.model_file import save_model
+from brinell.connectors.recordings.source import Tape
+from brinell.connectors.recordings.tapes import Flags, open_tape
+from brinell.console.report import write_loss_curve
+from brinell.core.errors import InputError
+from brinell.core.plant import MIN_WARMUP
+from brinell.core.records import Floats, Rows
+from brinell.flows.replay import extract
+from brinell.models.detector import Arrays
+from brinell.models.learner import Learner
+from brinell.models.profile import Pretrained, Profile
+from brinell.models.warmup import WarmupSample
+
+LSTM_WINDOWS = 4096
+
+
+def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) -> None:
+    curve = out.with_suffix(".loss.html")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists: name another file, or give --force")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    tapes = [open_tape(path, replace(flags, training=True)) for path in files]
+    profile = tapes[0].profile
+    for path, tape in zip(files, tapes, strict=True):
+        if tape.profile.layout.meaning != profile.layout.meaning:
+            raise InputError(f"{path} has other channels, rate or windows than {files[0]}")
+
+    # Two passes, since an even sample in bounded memory needs the number of windows first.
+    counts: list[int] = []
+    _read(tapes, lambda rows: counts.append(int((~np.isnan(profile.view(rows))).any(axis=1).sum())))
+    if (windows := sum(counts)) < MIN_WARMUP:
+        raise InputError(f"the recordings hold {windows} windows, and training needs {MIN_WARMUP}")
+    learner, sample = Learner(profile.task, windows), WarmupSample(windows, LSTM_WINDOWS)
+
+    def learn(rows: Rows) -> None:
+        learner.judge(profile.view(rows))
+        sample.add(rows.features[:, profile.layout.rwe])
+
+    _read(tapes, learn)
+    lstm = (
+        _train_lstm(profile, sample.rows(), sample.run, epochs, curve) if profile.forecasts else {}
+    )
+    save_model(out, profile, Pretrained(learner.detector.state, lstm))
+    print(f"Learned {', '.join(profile.layout.channels)} from {windows:,} windows. Model: {out}")
+
+
+def _read(tapes: list[Tape], receive: Callable[[Rows], None]) -> None:
+    def fail(error: InputError) -> None:
+        raise error
+
+    def receive_all(batch: list[Rows]) -> None:
+        for rows in batch:
+            receive(rows)
+
+    for tape in tapes:
+        with playing([tape], fail) as source:
+            extract(source, {tape.profile.name: tape.profile}, receive_all)
+
+
+def _train_lstm(profile: Profile, rwe: Floats, run: int, epochs: int, curve: Path) -> Arrays:
+    from brinell.models import lstm_training
+
+    settings, training, validation = profile.machine.lstm, [], []
+    with progress_bar() as progress:
+        task = progress.add_task("Training", total=epochs)
+
+        def note(losses: lstm_training.Losses) -> None:
+            training.append(losses.training)
+            validation.append(losses.validation)
+            progress.update(task, advance=1, description=f"Loss {losses.validation:.3g}")
+
+        model = lstm_training.train(rwe, run, settings, epochs, note)
+    write_loss_curve(curve, training, validation, settings.loss)
+    best = int(np.argmin(validation))
+    print(
+        f"LSTM: lowest validation loss {validation[best]:.3g}, at epoch {best + 1}. Curve: {curve}"
+    )
+    return model

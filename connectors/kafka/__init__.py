@@ -1,0 +1,1 @@
+"""Kafka, on kafka-python."""

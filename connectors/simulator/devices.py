@@ -1,0 +1,109 @@
+"""A sensor's registers as a device would fill them, in real time from its first request."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from brinell.connectors.modbus import registers
+from brinell.connectors.modbus.registers import Registers
+from brinell.core.records import Floats
+from brinell.core.sensors import Channel, Sensor
+
+
+class Signal(Protocol):
+    def read(self, start: int, count: int) -> Floats: ...
+
+
+class RecordedSignal:
+    def __init__(self, paths: list[Path], sensor: Sensor) -> None:
+        from brinell.connectors.recordings.recording import Recording
+
+        recordings = [Recording(path, list(sensor.channels), sensor.rate) for path in paths]
+        parts = [samples for each in recordings for samples, _ in each.batches()]
+        self._samples = np.concatenate(parts, axis=1)
+
+    def read(self, start: int, count: int) -> Floats:
+        return self._samples[:, np.arange(start, start + count) % self._samples.shape[1]]
+
+
+@dataclass
+class Clock:
+    """Shared by a machine's sensors."""
+
+    started: float | None = None
+
+    def __call__(self) -> float:
+        now = time.monotonic()
+        self.started = self.started or now
+        return now - self.started
+
+
+@dataclass(frozen=True)
+class Area:
+    """A run of registers. `fill` gives `count` of them from `offset`; `write` makes it writable."""
+
+    table: str
+    address: int
+    size: int
+    fill: Callable[[int, int], Registers] = field(repr=False)
+    write: Callable[[int], None] | None = None
+
+
+class SimulatedSensor:
+    def __init__(self, sensor: Sensor, signal: Signal, clock: Callable[[], float]) -> None:
+        self._sensor, self._signal, self._clock = sensor, signal, clock
+        self._captured_at: int | None = None
+
+    def areas(self) -> Iterator[Area]:
+        sensor = self._sensor
+        for row, channel in enumerate(sensor.channels.values()):
+            fill = partial(self._fill_channel, row, channel)
+            yield Area(channel.table, channel.address or 0, channel.width * sensor.buffer, fill)
+        if ring := sensor.ring:
+            yield Area(ring.table, ring.counter, 2, self._fill_counter)
+        if capture := sensor.capture:
+            shared = (capture.table, capture.status) == ("holding", capture.trigger)
+            yield Area("holding", capture.trigger, 1, self._fill_status, self._trigger)
+            if not shared:
+                yield Area(capture.table, capture.status, 1, self._fill_status)
+
+    @property
+    def _count(self) -> int:
+        return int(self._clock() * self._sensor.rate)
+
+    def _fill_counter(self, offset: int, count: int) -> Registers:
+        assert self._sensor.ring
+        counter = np.array([self._count % 2**32])
+        return registers.encode(counter, "uint32", self._sensor.ring.order)[offset : offset + count]
+
+    def _trigger(self, value: int) -> None:
+        if self._sensor.capture and value == self._sensor.capture.trigger_value:
+            self._captured_at = self._count
+
+    def _fill_status(self, offset: int, count: int) -> Registers:
+        capture = self._sensor.capture
+        assert capture
+        ready = self._captured_at is not None and self._count >= self._captured_at + capture.samples
+        return np.array([capture.ready_value ^ (not ready)], np.uint16)
+
+    def _fill_channel(self, row: int, channel: Channel, offset: int, count: int) -> Registers:
+        slots = np.arange(offset // channel.width, (offset + count - 1) // channel.width + 1)
+        if ring := self._sensor.ring:
+            newest = self._count - 1
+            wanted = np.maximum(newest - (newest - slots) % ring.samples, 0)
+        else:
+            wanted = slots + ((self._captured_at or 0) if self._sensor.capture else self._count)
+        first = int(wanted.min())
+        physical = self._signal.read(first, int(wanted.max()) - first + 1)[row, wanted - first]
+        counts = (physical.astype(np.float64) - channel.offset) / channel.scale
+        if "int" in channel.type:
+            limits = np.iinfo(channel.type)
+            counts = np.clip(np.rint(np.nan_to_num(counts)), limits.min, limits.max)
+        return registers.encode(counts, channel.type, channel.order)[offset % channel.width :][
+            :count
+        ]

@@ -1,0 +1,126 @@
+"""Real pymodbus servers for every bus of a plant."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import pairwise
+from threading import Event as Flag
+
+from pymodbus.constants import ExcCodes
+from pymodbus.server import ModbusSerialServer, ModbusTcpServer
+from pymodbus.simulator import DataType, SimData, SimDevice
+
+from brinell.connectors.simulator.devices import Area, Clock, RecordedSignal, SimulatedSensor
+from brinell.connectors.simulator.model import ModelledSignal
+from brinell.core.errors import InputError
+from brinell.core.plant import Plant
+from brinell.core.sensors import Bus
+
+_READ_INPUT = 4
+
+log = logging.getLogger(__name__)
+
+
+def _areas(plant: Plant) -> dict[str, dict[int, list[Area]]]:
+    """By bus and device."""
+    areas: dict[str, dict[int, list[Area]]] = defaultdict(lambda: defaultdict(list))
+    for line in plant.lines.values():
+        for name, machine in line.machines.items():
+            clock = Clock()
+            for key, sensor in machine.sensors.items():
+                if sensor.bus is None:
+                    continue
+                files = machine.simulate.recordings.get(key)
+                signal = (
+                    RecordedSignal(files, sensor)
+                    if files
+                    else ModelledSignal(name, sensor, machine.simulate)
+                )
+                areas[sensor.bus][sensor.device_id] += SimulatedSensor(
+                    sensor, signal, clock
+                ).areas()
+    if not areas:
+        raise InputError("no sensor has a bus, so there is no device to simulate")
+    return areas
+
+
+def _device(bus: str, number: int, areas: list[Area]) -> SimDevice:
+    areas = sorted(areas, key=lambda area: (area.table, area.address))
+    for first, second in pairwise(areas):
+        if first.table == second.table and first.address + first.size > second.address:
+            raise InputError(
+                f"device {number} on bus {bus}: two things use {first.table} register "
+                f"{second.address}, which the simulator cannot play"
+            )
+
+    async def answer(
+        function: int,
+        start: int,
+        address: int,
+        count: int,
+        registers: list[int],
+        written: list[int] | list[bool] | None,
+    ) -> ExcCodes | None:
+        table = "input" if function == _READ_INPUT else "holding"
+        for area in areas:
+            low, high = max(address, area.address), min(address + count, area.address + area.size)
+            if area.table != table or low >= high:
+                continue
+            if written is None:
+                filled = area.fill(low - area.address, high - low)
+                registers[low - start : high - start] = filled.tolist()
+            elif area.write:
+                area.write(written[low - address])
+            else:
+                return ExcCodes.ILLEGAL_ADDRESS
+        return None
+
+    def registers_of(table: str) -> list[SimData]:
+        return [
+            SimData(area.address, count=area.size, datatype=DataType.REGISTERS)
+            for area in areas
+            if area.table == table
+        ] or [SimData(0, datatype=DataType.INVALID)]
+
+    bits = [SimData(0, values=False, datatype=DataType.BITS)]
+    tables = bits, bits, registers_of("holding"), registers_of("input")
+    return SimDevice(number, tables, action=answer)
+
+
+def _server(name: str, bus: Bus, devices: list[SimDevice]) -> ModbusTcpServer | ModbusSerialServer:
+    if bus.host:
+        return ModbusTcpServer(devices, address=(bus.host, bus.port))
+    if not bus.simulator_serial:
+        raise InputError(f"buses.{name}.simulator_serial: name the other end of {bus.serial}")
+    return ModbusSerialServer(
+        devices,
+        port=bus.simulator_serial,
+        baudrate=bus.baud,
+        parity=bus.parity,
+        stopbits=bus.stop_bits,
+        ignore_missing_devices=True,
+    )
+
+
+async def serve_plant(
+    plant: Plant, stop: Flag, on_ready: Callable[[], None] = lambda: None
+) -> None:
+    servers = []
+    try:
+        for name, by_device in _areas(plant).items():
+            bus = plant.buses[name]
+            devices = [_device(name, number, areas) for number, areas in by_device.items()]
+            servers.append(_server(name, bus, devices))
+            where = bus.simulator_serial or bus.endpoint
+            if not await servers[-1].listen():
+                raise InputError(
+                    f"buses.{name}: cannot listen on {where}. It is in use, or not on this computer"
+                )
+            log.info("Simulating device %s on %s", ", ".join(map(str, by_device)), where)
+        on_ready()
+        while not stop.is_set():
+            await asyncio.sleep(0.1)
+    finally:
+        for server in servers:
+            await server.shutdown()
