@@ -115,7 +115,7 @@ class PaperAadAdp:
         self._holds = task.settings.hold, task.settings.release
         self.state: Arrays = {}
 
-    def fit(self, rows: Floats, run: int) -> Ints:
+    def fit(self, rows: Floats, run: int, span: int) -> Ints:
         known = np.ma.masked_invalid(rows)
         spread, width = known.std(axis=0).filled(0), rows.shape[1]
         self.state = {

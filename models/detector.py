@@ -18,8 +18,8 @@ class Task:
     settings: Detection
     period: float
     """Seconds of running that one row stands for."""
-    channels: Ints
-    """The channel of each column."""
+    hold: int
+    """Rows in a row that one passing knock cannot fill."""
     logarithmic: Bools
     """Which columns are logarithms, where a difference is a ratio."""
 
@@ -36,8 +36,11 @@ class Detector(Protocol):
 
     def __init__(self, task: Task) -> None: ...
 
-    def fit(self, rows: Floats, run: int) -> Ints:
-        """Learn rows as normal, and return their conditions. Each `run` rows are consecutive."""
+    def fit(self, rows: Floats, run: int, span: int) -> Ints:
+        """Learn rows as normal, and return their conditions.
+
+        They are a sample of `span` rows, in stretches of `run` consecutive ones.
+        """
         ...
 
     def judge(self, rows: Floats) -> Verdicts: ...

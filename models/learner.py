@@ -20,7 +20,7 @@ class Learner:
     def __init__(self, task: Task, warmup: int, pretrained: Arrays | None = None) -> None:
         self.detector = DETECTORS[task.settings.method](task)
         self._sample = WarmupSample(
-            0 if pretrained else warmup, sample_capacity(len(task.channels))
+            0 if pretrained else warmup, sample_capacity(len(task.logarithmic))
         )
         self.detector.state = _copy(pretrained or {})
 
@@ -37,7 +37,7 @@ class Learner:
             np.zeros(len(rows), np.int32), np.zeros(len(rows), np.bool_), np.full(len(rows), np.nan)
         )
         if sample.done:
-            self.detector.fit(sample.rows(), sample.run)
+            self.detector.fit(sample.rows(), sample.run, sample.total)
             sample.clear()
             judged = self.detector.judge(rows[warming:])
             verdicts.condition[warming:], verdicts.alarm[warming:] = judged.condition, judged.alarm

@@ -1,5 +1,6 @@
 """A machine as the operators know it: its settings, its columns and any pretrained model."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,8 +34,9 @@ class Profile:
 
     @property
     def task(self) -> Task:
-        period = self.machine.lead_sensor.period
-        return Task(self.machine.detection, period, self.view.channels, self.view.logarithmic)
+        sensor = self.machine.lead_sensor
+        hold = 2 + math.ceil(sensor.length / sensor.step)
+        return Task(self.machine.detection, sensor.period, hold, self.view.logarithmic)
 
     @property
     def forecasts(self) -> bool:

@@ -1,0 +1,102 @@
+"""The default detector: AAD+ADP, free of units and calibrated on the machine's own warm-up.
+
+It keeps the paper's two halves. One decides whether a row is anomalous (`anomaly`), and the
+other sorts rows into clouds (`clouds`). Both measure in the spread of the condition at hand.
+
+It takes the warm-up as normal, so it cannot see a fault that was there from the start. A way of
+running that the warm-up did not show raises an alarm, even a harmless one.
+
+After Calabrese et al., Applied Sciences 12(18), 9212, 2022.
+"""
+
+import numpy as np
+
+from brinell.core.records import Bools, Floats, Ints, Verdicts
+from brinell.models import anomaly, baseline, clouds, spread
+from brinell.models.detector import Arrays, Task
+from brinell.models.partition import partition
+
+
+class AadAdp:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self.state: Arrays = {}
+        self._reducers: dict[bytes, Floats] = {}
+
+    def fit(self, rows: Floats, run: int, span: int) -> Ints:
+        watched = np.isnan(rows).mean(axis=0) <= 0.5
+        rows = _fill_gaps(np.where(watched, rows, 0))
+        least = spread.resolution(rows, self._task.logarithmic) * watched
+        conditions = partition(rows, least)
+        breaks = np.arange(len(rows)) % run == 0
+        normal = baseline.fit(rows, conditions, breaks, least, self._task, span)
+        floor, variance = least**2 + normal.pop("wander").max(axis=0), normal.pop("variance")
+        self.state = {
+            **normal,
+            **anomaly.start(normal, self._task, span),
+            **clouds.start(normal["centre"], variance, floor, conditions[-1], self._task.hold),
+            "watched": least > 0,
+        }
+        self._reducers = {}
+        return conditions
+
+    def judge(self, rows: Floats) -> Verdicts:
+        count = len(rows)
+        verdicts = Verdicts(np.empty(count, np.int32), np.empty(count, bool), np.empty(count))
+        known = ~np.isnan(rows) & self.state["watched"]
+        changes = np.flatnonzero((known[1:] != known[:-1]).any(axis=1)) + 1
+        for span in map(slice, [0, *changes], [*changes, count]) if count else ():
+            out = Verdicts(verdicts.condition[span], verdicts.alarm[span], verdicts.score[span])
+            self._judge_alike(rows[span], known[span.start], out)
+        return verdicts
+
+    def _judge_alike(self, rows: Floats, known: Bools, out: Verdicts) -> None:
+        state = self.state
+        if not known.any():
+            out.condition[:], out.alarm[:] = clouds.current(state), anomaly.in_alarm(state)
+            out.score[:] = np.nan
+            return
+        nearest, outside = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
+        reducers = self._reducers_for(known)
+        anomaly.judge(
+            rows,
+            known,
+            (self._task.hold, int(state["changeover"][0])),
+            (
+                state["centre"],
+                state["gain"],
+                reducers,
+                state["limits"],
+                state["leap"],
+                state["envelope"],
+            ),
+            (state["shift"], state["scatter"], state["level"], state["tracks"]),
+            (nearest, outside, out.alarm, out.score),
+        )
+        clouds.assign(
+            rows,
+            (nearest, outside, out.alarm),
+            (state["centres"], state["variances"], state["facts"], state["least"]),
+            state["tally"],
+            state["recent"],
+            out.condition,
+        )
+
+    def _reducers_for(self, known: Bools) -> Floats:
+        key = known.tobytes()
+        if key not in self._reducers:
+            if len(self._reducers) >= 4:
+                self._reducers.clear()
+            each = [spread.reducer(factors, known) for factors in self.state["factors"]]
+            self._reducers[key] = np.stack(each)
+        return self._reducers[key]
+
+
+def _fill_gaps(rows: Floats) -> Floats:
+    """Repeat the last known value of each feature, or else its first."""
+    missing = np.isnan(rows)
+    if not missing.any():
+        return rows
+    index = np.where(missing, -1, np.arange(len(rows))[:, None])
+    index = np.maximum.accumulate(index, axis=0)
+    return np.take_along_axis(rows, np.where(index < 0, missing.argmin(axis=0), index), axis=0)

@@ -1,0 +1,73 @@
+"""The frozen picture of normal running: for each condition of the warm-up, a spread and limits."""
+
+import numpy as np
+
+from brinell.core.records import Bools, Floats, Ints
+from brinell.models import limits, spread
+from brinell.models.detector import Arrays, Task
+
+_MONTH = 30 * 86_400
+_WIDENING = (3.0, 10.0)
+_STEEPNESS = 2
+"""A wandering share is rough, so it counts in full only where it is nearly all."""
+_CHANGEOVER_ROWS = (20, 1000)
+
+
+def chance_per_row(task: Task) -> float:
+    return min(0.01, task.settings.false_alarms_per_month * task.period / _MONTH)
+
+
+def fit(
+    rows: Floats, conditions: Ints, breaks: Bools, least: Floats, task: Task, span: int
+) -> Arrays:
+    """`rows` are a sample of `span` rows, and `breaks` marks where they are not consecutive."""
+    chance = chance_per_row(task)
+    # A random walk spreads with the root of time. Allow for a month of it.
+    widening = float(np.clip(np.sqrt(_MONTH / (span * task.period)), *_WIDENING))
+    parts: list[Arrays] = []
+    outside = np.zeros(len(rows), bool)
+    groups = [np.flatnonzero(conditions == number) for number in range(conditions.max() + 1)]
+    tamed_groups = [spread.tame(rows[members], least) for members in groups]
+    # A feature that wanders within a condition may be what wandered between them, too.
+    shares = [spread.wandering_share(tamed) for tamed in tamed_groups]
+    overall = spread.tame(rows, least)
+    share = np.average(shares, axis=0, weights=list(map(len, groups)))
+    across = overall.var(axis=0) * np.minimum(spread.wandering_share(overall), share) ** _STEEPNESS
+    for members, tamed, own in zip(groups, tamed_groups, shares, strict=True):
+        shrinkage = spread.choose_shrinkage(tamed, least**2)
+        wander = np.maximum(tamed.var(axis=0) * own**_STEEPNESS, across)
+        extra = least**2 + wander * widening**2
+        whole = spread.fit(tamed, shrinkage, extra)
+        jumps = np.flatnonzero(breaks[members] | (np.diff(members, prepend=-2) > 1))
+        folds = spread.held_out(tamed, shrinkage, extra)
+        bounds, outside[members] = limits.calibrate(rows[members], jumps, folds, chance)
+        variance = tamed.var(axis=0, ddof=1) + least**2
+        parts.append(
+            {
+                "centre": whole.centre,
+                "gain": whole.gain,
+                "factors": whole.factors,
+                "limits": bounds,
+                "variance": variance,
+                "wander": wander,
+                "widened": extra > 2 * variance,
+                "level": tamed[-5:].mean(axis=0),
+            }
+        )
+    rank = max(part["factors"].shape[1] for part in parts)
+    for part in parts:
+        part["factors"] = np.pad(part["factors"], [(0, 0), (0, rank - part["factors"].shape[1])])
+    fitted = {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+
+    reach = np.sqrt(fitted["variance"]) * limits.deviations(chance / (2 * len(least)))
+    edges = (fitted["centre"] - reach).min(axis=0), (fitted["centre"] + reach).max(axis=0)
+    changeover = _changeover_rows(conditions, outside, breaks) if len(parts) > 1 else 0
+    fitted["leap"] = np.where(fitted.pop("widened"), reach, np.inf)
+    return fitted | {"envelope": np.stack(edges), "changeover": np.array([changeover])}
+
+
+def _changeover_rows(conditions: Ints, outside: Bools, breaks: Bools) -> int:
+    """How long a machine may take from one normal condition to another: thrice the most it took."""
+    inside = np.flatnonzero(~outside)
+    changes = (np.diff(conditions[inside]) != 0) & (np.diff(np.cumsum(breaks)[inside]) == 0)
+    return int(np.clip(3 * (np.diff(inside) - 1)[changes].max(initial=0), *_CHANGEOVER_ROWS))

@@ -1,0 +1,221 @@
+"""Telling apart the ways in which a machine runs, and knowing one again when it returns.
+
+A cloud is a centre and a spread for each feature. Those of the warm-up are fixed. The others
+follow their rows, are merged when they meet, and are capped in number. As in the paper, only an
+anomaly may start one.
+"""
+
+import numpy as np
+
+from brinell.core.records import Bools, Floats, Ints
+from brinell.models.compiled import compiled
+from brinell.models.detector import Arrays
+
+MAX_CLOUDS = 24
+_MEMORY = 100
+"""Rows that a cloud remembers."""
+_BORROWED = 5
+"""Rows' worth of spread that a young cloud borrows from the one before it."""
+_MISS_SIGMAS = 3.0
+_YOUNG_SCATTER = 0.1
+_AGREEMENT = 2.5
+
+_CURRENT, _NORMAL, _FOUND, _MISSES, _RIVAL, _RIVAL_ROWS, _SEEN = range(7)
+_NUMBER, _ROWS, _USUAL, _SCATTER, _VOLUME, _LAST_SEEN = range(6)
+
+Clouds = tuple[Floats, Floats, Floats, Floats]
+"""Centres, variances, a row of facts about each, and the least variance of each feature."""
+
+
+def start(centres: Floats, variances: Floats, least: Floats, current: int, hold: int) -> Arrays:
+    normal, width = centres.shape
+    spare = [(0, MAX_CLOUDS - normal), (0, 0)]
+    facts = np.zeros((MAX_CLOUDS, _LAST_SEEN + 1))
+    facts[:normal, _NUMBER], facts[:normal, _ROWS] = np.arange(normal), _MEMORY
+    tally = np.zeros(_SEEN + 1, np.int64)
+    tally[_CURRENT], tally[_NORMAL], tally[_FOUND] = current, normal, normal
+    return {
+        "centres": np.pad(centres, spare),
+        "variances": np.pad(variances, spare),
+        "facts": facts,
+        "least": least,
+        "tally": tally,
+        "recent": np.full((hold, width), np.nan),
+    }
+
+
+def current(state: Arrays) -> int:
+    return int(state["facts"][state["tally"][_CURRENT], _NUMBER])
+
+
+@compiled
+def _distance(row: Floats, centre: Floats, variance: Floats) -> float:
+    """The mean squared deviation: about 1 for a cloud's own rows."""
+    total = count = 0.0
+    for i in range(len(row)):
+        square = (row[i] - centre[i]) ** 2 / variance[i]
+        usable = square < np.inf
+        total += square if usable else 0.0
+        count += usable
+    return total / max(count, 1.0)
+
+
+@compiled
+def _volume(variance: Floats) -> float:
+    total = count = 0.0
+    for value in variance:
+        if value > 0:
+            total += np.log(value)
+            count += 1
+    return total / max(count, 1.0)
+
+
+@compiled
+def _reach(facts: Floats, width: int) -> float:
+    """The distance beyond which a row misses a cloud: from its own rows' distances, in logs."""
+    scatter = max(facts[_SCATTER], min(2 / width, 0.5))
+    return float(np.exp(max(facts[_USUAL], 0.0) + _MISS_SIGMAS * np.sqrt(scatter)))
+
+
+@compiled
+def _absorb(row: Floats, cloud: int, clouds: Clouds) -> None:
+    centre, variance, facts, least = clouds[0][cloud], clouds[1][cloud], clouds[2][cloud], clouds[3]
+    distance = _distance(row, centre, variance)
+    facts[_ROWS] += 1
+    pull = 1 / min(facts[_ROWS], _MEMORY)
+    widen = 1 / min(facts[_ROWS] + _BORROWED, _MEMORY)
+    for i in range(len(row)):
+        step = row[i] - centre[i]
+        if np.isfinite(step) and variance[i] > 0:
+            step = min(max(step, -5 * np.sqrt(variance[i])), 5 * np.sqrt(variance[i]))
+            centre[i] += pull * step
+            variance[i] = max(variance[i] + widen * (step * step - variance[i]), least[i])
+    surprise = min(np.log(max(distance, 0.5)) - facts[_USUAL], 2.0)
+    facts[_USUAL] += widen * surprise
+    facts[_SCATTER] += widen * (surprise**2 - facts[_SCATTER])
+
+
+@compiled
+def _middle(recent: Floats) -> Floats:
+    middle = np.empty(recent.shape[1])
+    for i in range(len(middle)):
+        values = np.sort(recent[:, i])
+        middle[i] = values[len(values) // 2]
+    return middle
+
+
+@compiled
+def _settle(recent: Floats, clouds: Clouds, tally: Ints) -> None:
+    """After misses in a row: move to the cloud that holds them, or start one, or stay."""
+    centres, variances, facts, _ = clouds
+    here, middle = tally[_CURRENT], _middle(recent)
+    best, closest = -1, 1.0
+    for cloud in range(MAX_CLOUDS):
+        if facts[cloud, _ROWS] and cloud >= tally[_NORMAL]:
+            away = _distance(middle, centres[cloud], variances[cloud])
+            if away / _reach(facts[cloud], len(middle)) < closest:
+                best, closest = cloud, away / _reach(facts[cloud], len(middle))
+    if best < 0:
+        # Rows that disagree among themselves are a disturbance and not a way of running.
+        scatter = 0.0
+        for row in recent:
+            scatter += _distance(row, middle, variances[here]) / len(recent)
+        if _distance(middle, centres[here], variances[here]) < _AGREEMENT * scatter:
+            return
+        best = tally[_NORMAL] + _least_wanted(facts[tally[_NORMAL] :], here - tally[_NORMAL])
+        for i in range(len(middle)):
+            centres[best, i] = centres[here, i] if np.isnan(middle[i]) else middle[i]
+            variances[best, i] = variances[here, i]
+        facts[best, _NUMBER], facts[best, _ROWS] = tally[_FOUND], len(recent)
+        facts[best, _USUAL] = np.log(max(2 * scatter, 1.5))
+        facts[best, _SCATTER] = _YOUNG_SCATTER
+        tally[_FOUND] += 1
+    tally[_CURRENT], tally[_MISSES] = best, 0
+
+
+@compiled
+def _least_wanted(facts: Floats, here: int) -> int:
+    """A free place, or else the cloud with the fewest rows, and of those the longest unseen."""
+    chosen, lowest = 0, (np.inf, np.inf)
+    for cloud in range(len(facts)):
+        worth = min(facts[cloud, _ROWS], float(_MEMORY)), facts[cloud, _LAST_SEEN]
+        if cloud != here and worth < lowest:
+            chosen, lowest = cloud, worth
+    return chosen
+
+
+@compiled
+def _merge(clouds: Clouds, tally: Ints) -> None:
+    """Join the current cloud with one whose centre it has come to share. The elder lives on."""
+    centres, variances, facts, _ = clouds
+    here = tally[_CURRENT]
+    for other in range(tally[_NORMAL], MAX_CLOUDS):
+        if other == here or not facts[other, _ROWS]:
+            continue
+        one_way = _distance(centres[here], centres[other], variances[other])
+        if max(one_way, _distance(centres[other], centres[here], variances[here])) < 0.5:
+            elder = facts[other, _NUMBER] < facts[here, _NUMBER]
+            kept, gone = (other, here) if elder else (here, other)
+            share = facts[gone, _ROWS] / (facts[gone, _ROWS] + facts[kept, _ROWS])
+            for i in range(centres.shape[1]):
+                centres[kept, i] += share * (centres[gone, i] - centres[kept, i])
+                variances[kept, i] += share * (variances[gone, i] - variances[kept, i])
+            facts[kept, _ROWS] += facts[gone, _ROWS]
+            facts[gone, _ROWS], tally[_CURRENT] = 0, kept
+            return
+
+
+@compiled
+def _likeliest(row: Floats, distance: float, clouds: Clouds, tally: Ints) -> int:
+    """The cloud that explains a row clearly better than the current one does, or -1."""
+    centres, variances, facts, _ = clouds
+    here, best = tally[_CURRENT], -1
+    lowest = distance + facts[here, _VOLUME] - 0.5
+    for cloud in range(MAX_CLOUDS):
+        if cloud != here and facts[cloud, _ROWS] >= 10 and cloud >= tally[_NORMAL]:
+            away = _distance(row, centres[cloud], variances[cloud])
+            if away + facts[cloud, _VOLUME] < lowest and away < _reach(facts[cloud], len(row)):
+                best, lowest = cloud, away + facts[cloud, _VOLUME]
+    return best
+
+
+@compiled
+def assign(
+    rows: Floats,
+    judged: tuple[Ints, Bools, Bools],
+    clouds: Clouds,
+    tally: Ints,
+    recent: Floats,
+    out: Ints,
+) -> None:
+    """`judged` is the baseline's nearest normal condition, outside and alarm for each row."""
+    centres, variances, facts, _ = clouds
+    hold = len(recent)
+    for index in range(len(rows)):
+        row, here = rows[index], tally[_CURRENT]
+        nearest, outside, alarm = judged[0][index], judged[1][index], judged[2][index]
+        tally[_SEEN] += 1
+        recent[tally[_SEEN] % hold] = row
+        rival, missed = -1 if outside else nearest, outside
+        if here >= tally[_NORMAL]:
+            distance = _distance(row, centres[here], variances[here])
+            missed = distance > _reach(facts[here], len(row))
+            if not missed and alarm:
+                rival = _likeliest(row, distance, clouds, tally)
+            if not missed:
+                # The misses before this row were the cloud's own tail after all.
+                for back in range(min(tally[_MISSES], hold - 1), -1, -1):
+                    _absorb(recent[(tally[_SEEN] - back) % hold], here, clouds)
+            facts[here, _LAST_SEEN] = tally[_SEEN]
+            if facts[here, _ROWS] % 10 == 0:
+                facts[here, _VOLUME] = _volume(variances[here])
+                _merge(clouds, tally)
+
+        tally[_MISSES] = tally[_MISSES] + 1 if missed else 0
+        tally[_RIVAL_ROWS] = tally[_RIVAL_ROWS] + 1 if rival == tally[_RIVAL] else 1
+        tally[_RIVAL] = rival
+        if rival >= 0 and facts[rival, _ROWS] and tally[_RIVAL_ROWS] >= hold:
+            tally[_CURRENT], tally[_MISSES] = rival, 0
+        elif alarm and outside and tally[_MISSES] >= hold:
+            _settle(recent, clouds, tally)
+        out[index] = facts[tally[_CURRENT], _NUMBER]

@@ -1,0 +1,88 @@
+"""Alarm limits for one normal condition, from rows that its fit did not see."""
+
+from itertools import pairwise
+from statistics import NormalDist
+
+import numpy as np
+
+from brinell.core.records import Bools, Floats, Ints
+from brinell.models.compiled import compiled
+from brinell.models.spread import Spread
+
+SMOOTHING = 0.05
+"""The weight of each new row in the running mean that shows a lasting shift."""
+LEAST_SHIFT = 2.0
+"""In deviations. No real machine is steady, so a smaller shift is no news however sure it is."""
+_SPIKES = 5
+"""It takes at least this many wild rows to make a lasting shift."""
+
+
+SUDDEN, LASTING, RESTLESS, USUAL, TAME = range(5)
+"""Squared distances: the limits for a row, for the running mean and for the scatter about it; that
+of a usual row; and the most that one row counts for in a running mean."""
+
+
+def deviations(chance: float) -> float:
+    return -NormalDist().inv_cdf(chance)
+
+
+def calibrate(
+    rows: Floats, breaks: Ints, folds: list[tuple[slice, Spread]], chance: float
+) -> tuple[Floats, Bools]:
+    """The limits, and which rows lie beyond the first.
+
+    `chance` is that of a false alarm per row. `breaks` are rows that follow a jump in time.
+    """
+    standard = [spread.standardise(rows[part]) for part, spread in folds]
+    single = np.concatenate([s.distances(z) for (_, s), z in zip(folds, standard, strict=True)])
+    sudden = _sudden_limit(single, chance)
+    # Among many features, small drifts add up: allow them half of a usual row's distance.
+    least = max(LEAST_SHIFT**2, float(np.median(single)) / 2)
+    tame = min(sudden, least / (_SPIKES * SMOOTHING) ** 2)
+
+    shifted, scatter = [], np.minimum(single, tame)
+    usual = float(scatter.mean())
+    excess = (scatter - usual)[:, None]
+    for (part, spread), z in zip(folds, standard, strict=True):
+        z *= np.sqrt(tame / np.maximum(single[part], tame))[:, None]
+        inside = breaks[(breaks > part.start) & (breaks < part.stop)] - part.start
+        for first, stop in pairwise([0, *inside, len(z)]):
+            _smooth(z[first:stop])
+            _smooth(excess[part][first:stop])
+        shifted.append(spread.distances(z))
+    sigmas = deviations(chance)
+    lasting = max(_extrapolate(np.concatenate(shifted), sigmas), least)
+    restless = max(_extrapolate(usual + excess, sigmas), usual + max(usual, 2 * least))
+    return np.array([sudden, lasting, restless, usual, tame]), single > sudden
+
+
+@compiled
+def _smooth(rows: Floats) -> None:
+    """Start from the rows' own mean, as far as there are enough of them to stand for the past."""
+    weight = min(1 / len(rows), SMOOTHING / 2)
+    for column in range(rows.shape[1]):
+        level = rows[:, column].sum() * weight
+        for row in range(len(rows)):
+            level += SMOOTHING * (rows[row, column] - level)
+            rows[row, column] = level
+
+
+def _sudden_limit(distances: Floats, chance: float) -> float:
+    """An alarm takes three rows in a row. They count as two, or as one if rows move together."""
+    ranks = distances.argsort().argsort() - (len(distances) - 1) / 2
+    likeness = max(0.0, float(ranks[1:] @ ranks[:-1] / (ranks @ ranks)))
+    normal = deviations(chance ** (1 / (2 - likeness)))
+    bulk = _extrapolate(distances, normal + (normal**3 + normal) / (4 * len(distances)))
+    # Heavy tails outrun any normal curve, so also follow the top tenth as a power law.
+    top, higher = np.quantile(distances, [0.9, 0.95])
+    exponent = min(1.0, np.log2(higher / top)) if top > 0 else 0.0
+    tail = top * (0.1 / chance ** (1 / 3)) ** exponent
+    return max(bulk, float(tail), deviations(chance / 2) ** 2)
+
+
+def _extrapolate(distances: Floats, sigmas: float) -> float:
+    """The cube root of a sum of squares is close to normal (Wilson and Hilferty)."""
+    roots = np.cbrt(distances)
+    low, middle, high = np.quantile(roots, [0.1, 0.5, 0.9])
+    roots = np.minimum(roots, middle + 1.5 * (high - low))
+    return float((roots.mean() + sigmas * roots.std()) ** 3)
