@@ -11,6 +11,7 @@ from bytewax.inputs import Source
 
 from brinell.cli.gateway import forwarding, polling
 from brinell.connectors.event_sinks import log_events, spool_events
+from brinell.connectors.evidence import keep_evidence
 from brinell.connectors.intake import Intake
 from brinell.connectors.kafka.broker import Broker
 from brinell.connectors.kafka.source import KafkaSource
@@ -43,7 +44,11 @@ def run(
     state = StateFolder(plant.state / line)
     intake = Intake(Codec(profiles), state.rejects, stop)
     metrics = Metrics(line, profiles, intake)
-    sinks: list[Callable[[list[Outcome]], None]] = [metrics.write, partial(log_events, line)]
+    sinks: list[Callable[[list[Outcome]], None]] = [
+        metrics.write,
+        partial(log_events, line),
+        partial(keep_evidence, state.evidence, profiles),
+    ]
 
     with ExitStack() as stack:
         stack.enter_context(state.held_by("monitor"))

@@ -12,11 +12,10 @@ from brinell.connectors.recordings.source import Tape
 from brinell.connectors.recordings.tapes import Flags, open_tape
 from brinell.console.report import write_loss_curve
 from brinell.core.errors import InputError
-from brinell.core.plant import MIN_WARMUP
 from brinell.core.records import Floats, Rows
 from brinell.flows.replay import extract
+from brinell.models.assessor import Assessor
 from brinell.models.detector import Arrays
-from brinell.models.learner import Learner
 from brinell.models.profile import Pretrained, Profile
 from brinell.models.warmup import WarmupSample
 
@@ -31,26 +30,27 @@ def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) 
     tapes = [open_tape(path, replace(flags, training=True)) for path in files]
     profile = tapes[0].profile
     for path, tape in zip(files, tapes, strict=True):
-        if tape.profile.layout.meaning != profile.layout.meaning:
+        if tape.profile.meaning != profile.meaning:
             raise InputError(f"{path} has other channels, rate or windows than {files[0]}")
 
-    # Two passes, since an even sample in bounded memory needs the number of windows first.
-    counts: list[int] = []
-    _read(tapes, lambda rows: counts.append(int((~np.isnan(profile.view(rows))).any(axis=1).sum())))
-    if (windows := sum(counts)) < MIN_WARMUP:
-        raise InputError(f"the recordings hold {windows} windows, and training needs {MIN_WARMUP}")
-    learner, sample = Learner(profile.task, windows), WarmupSample(windows, LSTM_WINDOWS)
+    assessor, sample = Assessor(profile, endless=True), WarmupSample(LSTM_WINDOWS)
 
     def learn(rows: Rows) -> None:
-        learner.judge(profile.view(rows))
-        sample.add(rows.features[:, profile.layout.rwe])
+        assessor.assess(rows, None)
+        if profile.forecasts:
+            sample.add(profile.layout.usable_rwe(rows))
 
     _read(tapes, learn)
-    lstm = (
-        _train_lstm(profile, sample.rows(), sample.run, epochs, curve) if profile.forecasts else {}
-    )
-    save_model(out, profile, Pretrained(learner.detector.state, lstm))
-    print(f"Learned {', '.join(profile.layout.channels)} from {windows:,} windows. Model: {out}")
+    assessor.finish_warmup()
+    if not any(each.ready for each in assessor.operating.learners.values()):
+        needed = assessor.operating.watch.needed
+        raise InputError(
+            f"training needs {needed} windows of running, and found {assessor.counted}"
+        )
+    lstm = _train_lstm(profile, sample.rows(), sample.run, epochs, curve) if sample.seen else {}
+    save_model(out, profile, Pretrained(assessor.snapshot(), lstm))
+    channels = ", ".join(profile.layout.channels)
+    print(f"Learned {channels} from {assessor.counted:,} windows. Model: {out}")
 
 
 def _read(tapes: list[Tape], receive: Callable[[Rows], None]) -> None:

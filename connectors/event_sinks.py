@@ -6,7 +6,13 @@ from brinell.connectors.spool import Spool
 from brinell.core import events
 from brinell.core.records import Event, Outcome
 
-_WORRYING = ("incident_opened", "sensor_fault", "messages_lost", "learning_restarted")
+_WORRYING = (
+    "incident_opened",
+    "incident_escalated",
+    "sensor_fault",
+    "messages_lost",
+    "learning_restarted",
+)
 
 log = logging.getLogger(__name__)
 

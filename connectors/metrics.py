@@ -19,6 +19,12 @@ from brinell.models.profile import Profile, Profiles
 
 _GAUGES = {
     "alarm": ("1 while the machine is outside normal running", []),
+    "component_alarm": ("1 while the component is outside normal running", ["component"]),
+    "incident_level": (
+        "0 with no open incident, 1 when one opens, and 1 more each time it worsens",
+        [],
+    ),
+    "running": ("0 while the machine is off", []),
     "condition": ("The number of the condition that the machine is in", []),
     "warmup_ratio": ("The share of the warm-up that is done", []),
     "score": ("The last window's score, where 1 is the limit", ["detector"]),
@@ -66,9 +72,8 @@ class Metrics(Collector):
                 machine.standing = outcome
             else:
                 machine.windows += len(outcome.rows)
-                machine.standing = outcome.standing()
                 machine.readings = outcome.rows.features[-1].copy(), _scores(outcome)
-                self._latency.observe(max(0, now - machine.standing.end) / SECOND)
+                self._latency.observe(max(0, now - int(outcome.rows.end[-1])) / SECOND)
 
     def collect(self) -> Iterator[Metric]:
         of_machine = ["line", "machine"]
@@ -105,6 +110,10 @@ class Metrics(Collector):
         if standing is None:
             return
         yield "alarm", [], standing.alarm
+        yield "incident_level", [], standing.incident_level
+        yield "running", [], standing.running
+        for component, alarm in standing.components.items():
+            yield "component_alarm", [component], alarm
         yield "condition", [], standing.condition
         yield "warmup_ratio", [], standing.warmup
         for channel, fault in zip(layout.channels, standing.faults, strict=True):

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from brinell.connectors.evidence import keep_evidence
 from brinell.core import events
 from brinell.core.errors import InputError
-from brinell.core.records import SECOND, Assessed, Event, Outcome
+from brinell.core.records import SECOND, Activity, Assessed, Event, Outcome
 from brinell.models.profile import Profile, Profiles
 
 WINDOWS, EVENTS, REPORT = "windows.parquet", "events.jsonl", "report.html"
@@ -36,10 +37,14 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
         "condition": pa.int32(),
         "alarm": pa.bool_(),
         "sensor_fault": pa.bool_(),
+        "running": pa.bool_(),
+        "context": pa.int32(),
         "stage": pa.string(),
         "score": pa.float32(),
         "lstm_score": pa.float32(),
     }
+    for profile in profiles.values():
+        types |= {f"{name}_alarm": pa.bool_() for name in profile.machine.components}
     for profile in profiles.values():
         for column in profile.layout.columns:
             types[column.name] = pa.float64() if column.feature == "value" else pa.float32()
@@ -54,6 +59,7 @@ class Results:
         folder.mkdir(parents=True, exist_ok=True)
         self._profiles, self._dated = profiles, dated
         self._paths = {folder / f"{name}.partial": folder / name for name in (WINDOWS, EVENTS)}
+        self._evidence = folder / "evidence"
         windows, log = self._paths
         self._schema = _schema(profiles, dated)
         self._writer = pyarrow.parquet.ParquetWriter(
@@ -67,6 +73,7 @@ class Results:
         self._values = 0
 
     def write(self, outcomes: list[Outcome]) -> None:
+        keep_evidence(self._evidence, self._profiles, outcomes)
         for outcome in outcomes:
             if isinstance(outcome, Assessed):
                 self._batches.append(self._batch(outcome))
@@ -85,7 +92,10 @@ class Results:
             "condition": verdicts.condition,
             "alarm": verdicts.alarm,
             "sensor_fault": rows.faults.any(axis=1),
+            "running": rows.activity != Activity.OFF,
+            "context": assessed.context,
             "score": verdicts.score,
+            **{f"{name}_alarm": alarm for name, alarm in assessed.components.items()},
         }
         names = (column.name for column in profile.layout.columns)
         values.update(zip(names, np.ascontiguousarray(rows.features.T), strict=True))

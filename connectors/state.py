@@ -17,7 +17,7 @@ class StateFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.signals, self.events = path / "signals.sqlite", path / "events.sqlite"
-        self.rejects = path / "rejected.jsonl"
+        self.rejects, self.evidence = path / "rejected.jsonl", path / "evidence"
         marker = path / "version"
         found = marker.read_text().strip() if marker.exists() else ""
         if found and found != str(VERSION):

@@ -9,7 +9,11 @@ from brinell.core.records import SECOND, Event
 KINDS = (
     "warmup_done",
     "condition_found",
+    "context_found",
+    "machine_stopped",
+    "machine_started",
     "incident_opened",
+    "incident_escalated",
     "incident_resolved",
     "sensor_fault",
     "sensor_restored",
@@ -33,6 +37,9 @@ def show_time(time: int, dated: bool) -> str | float:
 
 
 def to_json(event: Event, line: str, dated: bool = True) -> str:
+    details = event.details
+    if "onset" in details:
+        details = details | {"onset": show_time(details["onset"], dated)}
     return json.dumps(
         {
             "version": 1,
@@ -42,7 +49,7 @@ def to_json(event: Event, line: str, dated: bool = True) -> str:
             "machine": event.machine,
             "kind": event.kind,
             "message": event.message,
-            **event.details,
+            **details,
         },
         allow_nan=False,
     )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from brinell.core.errors import InputError
-from brinell.core.schema import LocalPath, Name, Table, seconds
+from brinell.core.schema import Duration, LocalPath, Name, Table, seconds
 from brinell.core.sensors import Bus, Channel, Sensor
 from brinell.core.simulation import Simulation
 
@@ -23,6 +23,8 @@ TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
 class Detection(Table):
     method: Literal["aad-adp", "aad-adp-paper"] = "aad-adp"
     false_alarms_per_month: float = Field(0.1, gt=0, le=1000)
+    features: list[str] = Field(default_factory=list)
+    """Those that name the operating condition."""
     hold: int = Field(5, ge=1)
     """The paper's t1, in windows."""
     release: int = Field(5, ge=1)
@@ -31,6 +33,7 @@ class Detection(Table):
 
 class Lstm(Table):
     enabled: bool = True
+    alarm: bool = False
     hidden: int = Field(8, ge=1, le=256)
     lookback: int = Field(4, ge=1, le=MAX_LOOKBACK)
     loss: Literal["mse", "mae"] = "mse"
@@ -38,11 +41,25 @@ class Lstm(Table):
     """Windows between the end of warm-up and the first forecast."""
 
 
+class Component(Table):
+    channels: list[Name] = Field(min_length=1)
+    features: list[str] = Field(default_factory=list)
+
+
+class Running(Table):
+    channel: Name
+    above: float = 0.0
+
+
 class Machine(Table):
     sensors: dict[Name, Sensor] = Field(min_length=1, max_length=64)
     lead: str | None = None
     warmup: int | str = "24h"
     model: LocalPath | None = None
+    components: dict[Name, Component] = Field(default_factory=dict, max_length=64)
+    running: Running | None = None
+    settle: Duration = 10.0
+    run_down: Duration = 10.0
     detection: Detection = Field(default_factory=Detection)
     lstm: Lstm = Field(default_factory=Lstm)
     simulate: Simulation = Field(default_factory=Simulation)
@@ -66,8 +83,15 @@ class Machine(Table):
             raise ValueError(f"two sensors have a channel called {repeated[0]!r}: rename one")
         if sum(len(s.signals) * s.window.segments for s in self.sensors.values()) > MAX_SERIES:
             raise ValueError(f"a machine may have {MAX_SERIES} channels, counting each segment")
-        if unknown := self.simulate.quantities.keys() - names.keys():
-            raise ValueError(f"simulate.quantities names no channel: {min(unknown)!r}")
+        mentions = {f"components.{key}": each.channels for key, each in self.components.items()}
+        mentions["running"] = [self.running.channel] if self.running else []
+        mentions["simulate.quantities"] = list(self.simulate.quantities)
+        signals = [name for sensor in self.sensors.values() for name in sensor.signals]
+        for key, mentioned in mentions.items():
+            if unknown := set(mentioned) - set(signals):
+                raise ValueError(
+                    f"{key} names {min(unknown)!r}, but the channels are {', '.join(signals)}"
+                )
         return self
 
     @cached_property
@@ -91,6 +115,10 @@ class Machine(Table):
             for sensor in self.ordered_sensors.values()
             for name in sensor.signals
         }
+
+    @cached_property
+    def contexts(self) -> list[str]:
+        return [name for name, channel in self.signals.items() if channel.context]
 
     @cached_property
     def warmup_windows(self) -> int:

@@ -3,9 +3,10 @@
 Times are nanoseconds: since 1970 UTC when live, and on the recording's own clock in a replay.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,9 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 State = dict[str, Any]
 """A snapshot: dicts, lists, numbers, strings and arrays. Never a class of ours."""
+
+Raw = tuple[Floats, Ints, Ints]
+"""Samples, [channel, sample], and where each window starts and stops in them."""
 
 SECOND = 1_000_000_000
 
@@ -74,9 +78,26 @@ class Features:
     arrival: Ints | None = None
     origin: int = 0
     sequence: int = 0
+    raw: Raw | None = None
 
 
 Message = Block | Features
+
+
+class Fault(IntEnum):
+    NONE = 0
+    OVERLOADED = 1
+    """Clipped, but far louder than normal: the machine's doing, so the channel is still judged."""
+    CLIPPED = 2
+    STUCK = 3
+    OUT_OF_RANGE = 4
+    MISSING = 5
+
+
+class Activity(IntEnum):
+    OFF = 0
+    SETTLING = 1
+    RUNNING = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,19 +109,45 @@ class Rows:
     end: Ints
     features: Floats
     faults: Ints
-    """[window, channel]: an index into `SENSOR_FAULTS`."""
+    """[window, channel]: a `Fault`."""
+    fresh: Bools
+    """[window, sensor]: whether the sensor's features are newer than in the window before."""
+    activity: Ints
+    raw: Raw | None = None
+
+    _ARRAYS = ("time", "end", "features", "faults", "fresh", "activity")
 
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, span: slice) -> Self:
-        return replace(self, **{name: value[span] for name, value in self.arrays().items()})
+    def __getitem__(self, span: slice) -> "Rows":
+        raw = self.raw and (self.raw[0], self.raw[1][span], self.raw[2][span])
+        return Rows(
+            self.machine, **{name: getattr(self, name)[span] for name in self._ARRAYS}, raw=raw
+        )
+
+    @classmethod
+    def join(cls, parts: list["Rows"]) -> "Rows":
+        """A copy, without the samples."""
+        arrays = {name: np.concatenate([getattr(p, name) for p in parts]) for name in cls._ARRAYS}
+        return cls(parts[0].machine, **arrays, raw=None)
 
     def arrays(self) -> State:
-        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        return {name: getattr(self, name) for name in (*self._ARRAYS, "raw")}
 
+    def samples(self, row: int) -> Floats | None:
+        if self.raw is None:
+            return None
+        samples, starts, stops = self.raw
+        return samples[:, starts[row] : stops[row]].copy()
 
-SENSOR_FAULTS = ("", "missing", "stuck")
+    @property
+    def running(self) -> Bools:
+        return np.equal(self.activity, Activity.RUNNING.value)
+
+    @property
+    def trusted(self) -> Bools:
+        return self.faults <= Fault.OVERLOADED.value
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +181,17 @@ class Verdicts:
     score: Floats
     """The distance from normal, as a share of the limit. NaN where nothing was judged."""
 
+    @classmethod
+    def none(cls, count: int) -> "Verdicts":
+        return cls(np.zeros(count, np.int32), np.zeros(count, bool), np.full(count, np.nan))
+
+    def take(self, index: Ints | list[int]) -> "Verdicts":
+        return Verdicts(self.condition[index], self.alarm[index], self.score[index])
+
+    def put(self, span: slice, other: "Verdicts") -> None:
+        self.condition[span], self.alarm[span] = other.condition, other.alarm
+        self.score[span] = other.score
+
 
 @dataclass(frozen=True, slots=True)
 class Assessed:
@@ -144,19 +202,26 @@ class Assessed:
     verdicts: Verdicts
     warmup: Floats
     """The share of the warm-up done before each window: 1 from the first that is judged."""
+    context: Ints
+    """Negative while the machine is off, settling or between contexts."""
+    components: dict[str, Bools]
+    """Each named component's alarm."""
 
     @property
     def machine(self) -> str:
         return self.rows.machine
 
-    def standing(self) -> "Standing":
+    def standing(self, incident_level: int) -> "Standing":
         return Standing(
             self.machine,
             int(self.rows.end[-1]),
             bool(self.verdicts.alarm[-1]),
+            incident_level,
             int(self.verdicts.condition[-1]),
             float(self.warmup[-1]),
+            bool(self.rows.activity[-1] != Activity.OFF.value),
             self.rows.faults[-1].tolist(),
+            {name: bool(alarm[-1]) for name, alarm in self.components.items()},
         )
 
 
@@ -171,6 +236,7 @@ class Event:
     subject: str = ""
     """Tells apart events of one kind at one time: a channel or a sensor."""
     details: State = field(default_factory=dict)
+    evidence: Floats | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,9 +246,12 @@ class Standing:
     machine: str
     end: int
     alarm: bool
+    incident_level: int
     condition: int
     warmup: float
+    running: bool
     faults: list[int]
+    components: dict[str, bool]
 
 
 Outcome = Assessed | Event | Standing

@@ -57,11 +57,22 @@ class Channel(Table):
     order: WordOrder = "ABCD"
     scale: float = 1.0
     offset: float = 0.0
+    range: tuple[float, float] | None = None
+    min: float | None = None
+    max: float | None = None
+    context: bool = False
+    tolerance: float | None = Field(None, ge=0)
 
     @model_validator(mode="after")
-    def _scale_keeps_the_signal(self) -> Self:
+    def _consistent(self) -> Self:
         if self.scale == 0:
             raise ValueError("scale must not be 0")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("range is [lowest, highest]")
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("min must be below max")
+        if self.tolerance is not None and not self.context:
+            raise ValueError("tolerance applies to a context channel: add context = true")
         return self
 
     @property

@@ -6,12 +6,11 @@ import bytewax.operators as op
 
 from brinell.core.records import Event, Message, Outcome, Rows
 from brinell.models.profile import Profiles
-from brinell.operators.conditions import conditions
 from brinell.operators.features import features
-from brinell.operators.incidents import incidents
 from brinell.operators.join import join
 from brinell.operators.keyed import Keyed
 from brinell.operators.lstm import Trainer, lstm
+from brinell.operators.verdicts import verdicts
 from brinell.operators.windows import windows
 
 
@@ -24,8 +23,6 @@ def describe(messages: Keyed[Message], profiles: Profiles) -> tuple[Keyed[Rows],
 
 def assess(messages: Keyed[Message], profiles: Profiles, trainer: Trainer) -> Keyed[Outcome]:
     rows, losses = describe(messages, profiles)
-    assessed = conditions("conditions", lstm("lstm", rows, profiles, trainer), profiles)
-    outcomes: Keyed[Outcome] = op.merge(
-        "outcomes", losses, incidents("incidents", assessed, profiles)
-    )
+    judged = verdicts("verdicts", lstm("lstm", rows, profiles, trainer), profiles)
+    outcomes: Keyed[Outcome] = op.merge("outcomes", losses, judged)
     return outcomes

@@ -11,9 +11,10 @@ After Calabrese et al., Applied Sciences 12(18), 9212, 2022.
 
 import numpy as np
 
-from brinell.core.records import Bools, Floats, Ints, Verdicts
+from brinell.core.records import Bools, Floats, Verdicts
 from brinell.models import anomaly, baseline, clouds, spread
-from brinell.models.detector import Arrays, Task
+from brinell.models.detector import Arrays, Explanation, Task
+from brinell.models.limits import SUDDEN
 from brinell.models.partition import partition
 
 
@@ -23,8 +24,8 @@ class AadAdp:
         self.state: Arrays = {}
         self._reducers: dict[bytes, Floats] = {}
 
-    def fit(self, rows: Floats, run: int, span: int) -> Ints:
-        watched = np.isnan(rows).mean(axis=0) <= 0.5
+    def fit(self, rows: Floats, run: int, span: int) -> None:
+        watched = ~np.isnan(rows).all(axis=0)
         rows = _fill_gaps(np.where(watched, rows, 0))
         least = spread.resolution(rows, self._task.logarithmic) * watched
         conditions = partition(rows, least)
@@ -38,7 +39,6 @@ class AadAdp:
             "watched": least > 0,
         }
         self._reducers = {}
-        return conditions
 
     def judge(self, rows: Floats) -> Verdicts:
         count = len(rows)
@@ -73,6 +73,10 @@ class AadAdp:
             (state["shift"], state["scatter"], state["level"], state["tracks"]),
             (nearest, outside, out.alarm, out.score),
         )
+        if not known[state["watched"]].all():
+            # So that a feature's running mean is in step with the others' when it comes back.
+            for shift, factors in zip(state["shift"], state["factors"], strict=True):
+                shift[~known] = spread.expected(shift, factors, known)[~known]
         clouds.assign(
             rows,
             (nearest, outside, out.alarm),
@@ -81,6 +85,23 @@ class AadAdp:
             state["recent"],
             out.condition,
         )
+
+    def explain(self, rows: Floats) -> Explanation:
+        state = self.state
+        known = ~np.isnan(rows[-1]) & state["watched"]
+        offsets = np.where(known, np.nan_to_num(rows - state["centre"][:, None]), 0)
+        standard, reducers = offsets * state["gain"][:, None], self._reducers_for(known)
+        weights = standard * (standard - standard @ reducers.swapaxes(1, 2) @ reducers)
+        distances = weights[:, -1].sum(axis=1)
+        nearest = int(np.argmin(distances / state["limits"][:, SUDDEN]))
+        # A leap lies within its feature's wide band, so only it can explain an alarm so near.
+        leaps = (offsets[nearest] / state["leap"][nearest]) ** 2
+        leapt = distances[nearest] < state["limits"][nearest, SUDDEN] / 2 and leaps[-1].max() > 1
+        chosen = np.maximum(weights[nearest], leaps) if leapt else weights[nearest]
+        return Explanation(nearest, state["centre"][nearest].copy(), chosen)
+
+    def calm(self) -> None:
+        anomaly.calm(self.state)
 
     def _reducers_for(self, known: Bools) -> Floats:
         key = known.tobytes()

@@ -17,7 +17,7 @@ import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, Verdicts
 from brinell.models.compiled import compiled
-from brinell.models.detector import Arrays, Task
+from brinell.models.detector import Arrays, Explanation, Task
 
 MAX_CLOUDS = 32
 
@@ -46,7 +46,8 @@ def _update_density(row: Floats, mean: Floats, scalars: Floats, hold: int, relea
     scalars[_DENSITY], scalars[_USUAL] = density, usual * (1 - change) + density * change
 
     anomalous = scalars[_ANOMALOUS] > 0
-    contrary = density > scalars[_USUAL] if anomalous else density < scalars[_USUAL]
+    # Just after a change of status the two are equal, and rounding must not decide.
+    contrary = (density - scalars[_USUAL]) * (1 if anomalous else -1) > 1e-9 * density
     scalars[_STREAK] = scalars[_STREAK] + 1 if contrary else 0
     if scalars[_STREAK] >= (release if anomalous else hold):
         scalars[_ANOMALOUS] = not anomalous
@@ -115,7 +116,7 @@ class PaperAadAdp:
         self._holds = task.settings.hold, task.settings.release
         self.state: Arrays = {}
 
-    def fit(self, rows: Floats, run: int, span: int) -> Ints:
+    def fit(self, rows: Floats, run: int, span: int) -> None:
         known = np.ma.masked_invalid(rows)
         spread, width = known.std(axis=0).filled(0), rows.shape[1]
         self.state = {
@@ -130,9 +131,16 @@ class PaperAadAdp:
             "numbers": np.zeros(MAX_CLOUDS, np.int64),
         }
         self.state["scalars"][_DENSITY] = 1
-        conditions = self.judge(rows).condition
+        self.state["normal"] = self.judge(rows).condition[-1:]
+        self.calm()
+
+    def calm(self) -> None:
         self.state["scalars"][[_ANOMALOUS, _STREAK]] = 0
-        return conditions
+
+    def explain(self, rows: Floats) -> Explanation:
+        centre = self.state["centre"]
+        weights = np.nan_to_num((rows - centre) * self.state["gain"]) ** 2
+        return Explanation(int(self.state["normal"][0]), centre.copy(), weights)
 
     def judge(self, rows: Floats) -> Verdicts:
         state, count = self.state, len(rows)

@@ -31,12 +31,15 @@ _LULL, _LINGER, _PROOF, _FOLLOWING = range(8, 12)
 def start(baseline: Arrays, task: Task, span: int) -> Arrays:
     tracks = np.zeros(_FOLLOWING + 1)
     tracks[_PROOF], tracks[_FOLLOWING] = -np.log(chance_per_row(task)), min(SMOOTHING, 8 / span)
-    tracks[_LULL] = np.inf
-    return {
-        "shift": np.zeros_like(baseline["centre"]),
-        "scatter": baseline["limits"][:, USUAL].copy(),
-        "tracks": tracks,
-    }
+    shift, scatter = np.empty_like(baseline["centre"]), np.empty(len(baseline["centre"]))
+    state = {"shift": shift, "scatter": scatter, "tracks": tracks}
+    calm(baseline | state)
+    return state
+
+
+def calm(state: Arrays) -> None:
+    state["shift"][:], state["scatter"][:] = 0, state["limits"][:, USUAL]
+    state["tracks"][:_PROOF], state["tracks"][_LULL] = 0, np.inf
 
 
 def in_alarm(state: Arrays) -> bool:

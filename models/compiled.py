@@ -1,11 +1,24 @@
 """How every Numba kernel is compiled."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import config
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba checks only a kernel's own file, and would go on running the old code of what it calls.
+# So each state of the sources gets a cache of its own.
+_HERE = Path(__file__).parent
+_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "core" / "records.py"]
+_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_settings: Any = config
+_settings.CACHE_DIR = str(
+    Path(_settings.CACHE_DIR or _HERE / "__pycache__") / f"kernels-{_STAMP:x}"
+)
 
 
 def compiled(function: F) -> F:

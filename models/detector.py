@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from brinell.core.plant import Detection
-from brinell.core.records import Bools, Floats, Ints, Verdicts
+from brinell.core.records import Bools, Floats, Verdicts
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -24,6 +24,16 @@ class Task:
     """Which columns are logarithms, where a difference is a ratio."""
 
 
+@dataclass(frozen=True)
+class Explanation:
+    condition: int
+    """The normal condition nearest to the last row."""
+    normal: Floats
+    """Its centre."""
+    weights: Floats
+    """[row, column]: each column's part in the row's distance from there."""
+
+
 class Detector(Protocol):
     """Sorts rows into conditions and says which are abnormal.
 
@@ -36,11 +46,19 @@ class Detector(Protocol):
 
     def __init__(self, task: Task) -> None: ...
 
-    def fit(self, rows: Floats, run: int, span: int) -> Ints:
-        """Learn rows as normal, and return their conditions.
+    def fit(self, rows: Floats, run: int, span: int) -> None:
+        """Learn rows as normal. A column of only NaN is never judged.
 
         They are a sample of `span` rows, in stretches of `run` consecutive ones.
         """
         ...
 
     def judge(self, rows: Floats) -> Verdicts: ...
+
+    def explain(self, rows: Floats) -> Explanation:
+        """From what `fit` learned alone, so the answer is the same whenever it is asked."""
+        ...
+
+    def calm(self) -> None:
+        """Withdraw the alarm in progress: its cause is known to be no trouble."""
+        ...

@@ -1,137 +1,189 @@
-"""Turning a machine's verdicts into the few events that a person is told about."""
+"""Incidents: one for each unbroken trouble, opened, perhaps escalated, and resolved."""
 
 import numpy as np
 
 from brinell.core.events import derive_id
-from brinell.core.records import SECOND, SENSOR_FAULTS, Assessed, Event, Ints, Standing, State
+from brinell.core.records import SECOND, Assessed, Event, Rows, State
+from brinell.models import reasons
+from brinell.models.assessor import Assessor, Grounds
+from brinell.models.profile import Profile
+from brinell.models.streaks import streaks
 
-FAULT_HOLD = 3
-"""Windows in a row before a sensor's fault, or its end, is announced."""
+QUIET_WINDOWS = 20
+"""Normal windows in a row that resolve an incident."""
+_RELAPSE_SECONDS = 3600
+"""Trouble that is back this soon comes and goes, so the next incident waits out such lulls."""
+_WORSE = 3.0
+_WORSE_WINDOWS = 3
+_RECENT = 48
 
 
-class Narrator:
-    def __init__(self, line: str, machine: str, channels: list[str]) -> None:
-        self._line, self._machine, self._channels = line, machine, channels
-        self._end: int | None = None
-        self._opened: int | None = None
-        self._condition = 0
-        self._newest_condition = 0
-        self._warmup = 0.0
-        self._faults = np.zeros(len(channels), np.uint8)
-        self._recent_faults: Ints = np.zeros((FAULT_HOLD - 1, len(channels)), np.uint8)
+class Incidents:
+    """Windows that are not judged, as when the machine is off, neither break nor end a trouble."""
 
-    def tell(self, assessed: Assessed) -> list[Event]:
-        events = [
-            *self._tell_warmup(assessed),
-            *self._tell_sensors(assessed),
-            *self._tell_conditions(assessed),
-            *self._tell_incidents(assessed),
-        ]
-        self._end = int(assessed.rows.end[-1])
-        self._condition = int(assessed.verdicts.condition[-1])
-        self._warmup = float(assessed.warmup[-1])
-        events.sort(key=lambda each: each[0])
-        return [event for _, event in events]
+    def __init__(self, profile: Profile, assessor: Assessor) -> None:
+        self._profile, self._assessor = profile, assessor
+        self._recent: Rows | None = None
+        self._open: State | None = None
+        self._last_alarm: int | None = None
+        self._known_conditions = 0
+
+    @property
+    def level(self) -> int:
+        """0 with no incident, 1 when it opens, and one more for each escalation."""
+        return self._open["level"] if self._open else 0
+
+    def tell(self, assessed: Assessed, grounds: Grounds) -> list[tuple[int, Event]]:
+        rows, verdicts, events = assessed.rows, assessed.verdicts, []
+        known = np.maximum.accumulate(np.append(self._known_conditions, verdicts.condition + 1))
+        row = 0
+        while row < len(rows) and (self._open or verdicts.alarm[row:].any()):
+            if self._open:
+                row, kind = self._follow(self._open, assessed, grounds, row)
+            else:
+                row, kind = row + int(verdicts.alarm[row:].argmax()), "incident_opened"
+            if kind:
+                events.append((row, self._event(kind, assessed, grounds, row, int(known[row]))))
+            row += 1
+        self._known_conditions = int(known[-1])
+        self._recent = self._up_to(rows, len(rows) - 1)
+        return events
+
+    def _up_to(self, rows: Rows, row: int) -> Rows:
+        parts = [self._recent] if self._recent else []
+        return Rows.join([*parts, rows[max(0, row + 1 - _RECENT) : row + 1]])[-_RECENT:]
+
+    def _follow(
+        self, incident: State, assessed: Assessed, grounds: Grounds, first: int
+    ) -> tuple[int, str]:
+        """Go on to the next window that escalates or resolves the incident, or to the last."""
+        span = slice(first, first + 4096)
+        alarm, score = assessed.verdicts.alarm[span], assessed.verdicts.score[span]
+        rows = assessed.rows[span]
+        # A return to normal has to be seen: by the channels that showed the trouble, while running.
+        visible = (assessed.context[span] >= 0) & ~(score > 1)
+        visible &= rows.trusted[:, incident["channels"]].all(axis=1)
+        calm = np.cumsum(visible & ~alarm, dtype=np.int64)
+        calm -= np.maximum.accumulate(np.where(alarm, calm, -incident["calm"]))
+        worse = streaks(alarm & (score > _WORSE * incident["score"]), incident["worse"])
+        # Another component, sensor or fixed limit is worse. The LSTM, the last part, only agrees.
+        spread = (grounds.alarms[span] & ~incident["parts"])[:, :-1].any(axis=1)
+        ends, escalates = calm >= incident["quiet"], spread | (worse >= _WORSE_WINDOWS)
+        stop = int((ends | escalates).argmax()) if (ends | escalates).any() else len(alarm) - 1
+        incident["calm"], incident["worse"] = int(calm[stop]), int(worse[stop])
+        if alarm[: stop + 1].any():
+            self._last_alarm = int(rows.time[np.flatnonzero(alarm[: stop + 1])[-1]])
+        kind = (
+            "incident_resolved" if ends[stop] else "incident_escalated" if escalates[stop] else ""
+        )
+        return first + stop, kind
 
     def _event(
-        self, at: Assessed, row: int, kind: str, message: str, subject: str = "", **details: object
-    ) -> tuple[int, Event]:
-        return row, Event(self._machine, int(at.rows.time[row]), kind, message, subject, details)
+        self, kind: str, assessed: Assessed, grounds: Grounds, row: int, known: int
+    ) -> Event:
+        profile, time = self._profile, int(assessed.rows.time[row])
+        incident = self._open = self._open or self._begin(time, grounds)
+        details = {"incident": self._identify(incident)}
+        if kind == "incident_resolved":
+            self._open = None
+            lasted = ((self._last_alarm or 0) - incident["opened"]) / SECOND
+            message = f"Back to normal. The trouble lasted {_in_words(lasted)}"
+            return Event(profile.name, time, kind, message, details=details)
 
-    def _tell_warmup(self, assessed: Assessed) -> list[tuple[int, Event]]:
-        if self._warmup == 1 or assessed.warmup[-1] < 1:
+        why, fresh = (
+            self._explain(assessed, grounds, row, known),
+            grounds.alarms[row] & ~incident["parts"],
+        )
+        named = {reason["channel"] for reason in why["reasons"]}
+        columns = profile.layout.columns
+        channels = {
+            int(profile.layout.channel_of[i])
+            for i in profile.layout.levels
+            if columns[i].series in named
+        }
+        incident |= {
+            "level": incident["level"] + 1,
+            "score": float(np.fmax(incident["score"], assessed.verdicts.score[row])),
+            "parts": incident["parts"] | fresh,
+            "channels": sorted(channels | set(incident["channels"])),
+            "worse": 0,
+        }
+        self._last_alarm = time
+        lead = "Outside normal running" if kind == "incident_opened" else "Getting worse"
+        if why["components"]:
+            lead += f" ({', '.join(why['components'])})"
+        words = [reasons.in_words(reason) for reason in why["reasons"]]
+        message = f"{lead}: {'; '.join(words) or 'its spectrum no longer follows the forecast'}"
+        evidence = assessed.rows.samples(row) if kind == "incident_opened" else None
+        details |= {"level": incident["level"], **why}
+        return Event(profile.name, time, kind, message, details=details, evidence=evidence)
+
+    def _begin(self, time: int, grounds: Grounds) -> State:
+        lull = np.inf if self._last_alarm is None else abs(time - self._last_alarm) / SECOND
+        wait = 3 * lull / self._profile.machine.lead_sensor.period if lull < _RELAPSE_SECONDS else 0
+        return {
+            "opened": time,
+            "level": 0,
+            "score": 1.0,
+            "parts": np.zeros(grounds.alarms.shape[1], bool),
+            "channels": [],
+            "quiet": max(QUIET_WINDOWS, int(wait)),
+            "calm": 0,
+            "worse": 0,
+        }
+
+    def _identify(self, incident: State) -> str:
+        profile = self._profile
+        return derive_id(profile.line, profile.name, "incident_opened", "", incident["opened"])
+
+    def _explain(self, assessed: Assessed, grounds: Grounds, row: int, known: int) -> State:
+        assessor, recent = self._assessor, self._up_to(assessed.rows, row)
+        found, onset = assessor.limits.reasons(assessed.rows, row), int(recent.time[-1])
+        components = []
+        for at in np.argsort(-np.nan_to_num(grounds.scores[row, : len(assessor.health)])):
+            monitor = assessor.health[at]
+            learner = monitor.learners.get(int(assessed.context[row]))
+            if grounds.alarms[row, at] and learner:
+                finding = reasons.find(self._profile, monitor.watch, learner, recent)
+                found, onset = found + finding.reasons, min(onset, finding.onset)
+                components += [monitor.watch.component] if monitor.watch.component else []
+
+        nearest = condition = int(assessed.verdicts.condition[row])
+        operating = assessor.operating.learners.get(0)
+        if condition >= known and assessed.warmup[row] == 1 and operating and operating.ready:
+            nearest = operating.explain(assessor.operating.watch.view(recent[-1:])).condition
+        return {
+            "onset": onset,
+            "components": list(dict.fromkeys(components)),
+            "reasons": found[:6],
+            "condition": condition,
+            "nearest_condition": nearest,
+        }
+
+    def abandon(self, state: State, time: int) -> list[Event]:
+        """Close what a snapshot that no longer applies left open."""
+        if not state["open"]:
             return []
-        row = int(np.argmax(assessed.warmup == 1))
-        return [
-            self._event(assessed, row, "warmup_done", "Normal running is learned: now watching")
-        ]
-
-    def _tell_conditions(self, assessed: Assessed) -> list[tuple[int, Event]]:
-        conditions = assessed.verdicts.condition
-        if conditions.max() <= self._newest_condition:
-            return []
-        newest = np.maximum.accumulate(np.append(self._newest_condition, conditions))
-        self._newest_condition = int(newest[-1])
-        return [
-            self._event(
-                assessed,
-                row,
-                "condition_found",
-                f"Running in condition {conditions[row]} for the first time since warm-up",
-                condition=int(conditions[row]),
-            )
-            for row in np.flatnonzero(np.diff(newest)).tolist()
-        ]
-
-    def _tell_incidents(self, assessed: Assessed) -> list[tuple[int, Event]]:
-        alarm, events = assessed.verdicts.alarm, []
-        before = np.append(self._opened is not None, alarm[:-1])
-        for row in np.flatnonzero(alarm != before).tolist():
-            time = int(assessed.rows.time[row])
-            opened = time if self._opened is None else self._opened
-            if alarm[row]:
-                kind, message = "incident_opened", "Outside normal running"
-            else:
-                kind = "incident_resolved"
-                message = f"Back to normal after {(time - opened) / SECOND:,.1f} s"
-            self._opened = opened if alarm[row] else None
-            events.append(
-                self._event(assessed, row, kind, message, incident=self._incident(opened))
-            )
-        return events
-
-    def _tell_sensors(self, assessed: Assessed) -> list[tuple[int, Event]]:
-        faults = np.concatenate([self._recent_faults, assessed.rows.faults])
-        self._recent_faults = faults[1 - FAULT_HOLD :].copy()
-        events = []
-        for index in np.flatnonzero((faults != self._faults).any(axis=0)):
-            spans = np.lib.stride_tricks.sliding_window_view(faults[:, index], FAULT_HOLD)
-            steady = np.flatnonzero((spans == spans[:, :1]).all(axis=1))
-            states = np.append(self._faults[index], spans[steady, 0])
-            self._faults[index], channel = states[-1], self._channels[index]
-            for change in np.flatnonzero(states[1:] != states[:-1]):
-                row, fault = int(steady[change]), SENSOR_FAULTS[states[change + 1]]
-                kind = "sensor_fault" if fault else "sensor_restored"
-                message = f"Channel {channel} is {fault or 'working again'}"
-                details = {"channel": channel} | ({"fault": fault} if fault else {})
-                events.append(self._event(assessed, row, kind, message, channel, **details))
-        return events
-
-    def start_again(self, state: State) -> list[Event]:
-        """Say that stored learning was dropped, and close the incident that it left open."""
-        if state["end"] is None:
-            return []
-        message = "The machine's channels, windows or model changed, so its learning starts again"
-        events = [Event(self._machine, state["end"], "learning_restarted", message)]
-        if state["opened"] is not None:
-            details = {"incident": self._incident(state["opened"])}
-            message = "Closed, because learning starts again"
-            events.append(
-                Event(self._machine, state["end"], "incident_resolved", message, details=details)
-            )
-        return events
-
-    def _incident(self, opened: int) -> str:
-        return derive_id(self._line, self._machine, "incident_opened", "", opened)
-
-    def standing(self) -> Standing | None:
-        if self._end is None:
-            return None
-        alarm, faults = self._opened is not None, self._recent_faults[-1].tolist()
-        return Standing(self._machine, self._end, alarm, self._condition, self._warmup, faults)
+        details = {"incident": self._identify(state["open"])}
+        message = "Closed, because learning starts again"
+        return [Event(self._profile.name, time, "incident_resolved", message, details=details)]
 
     def snapshot(self) -> State:
         return {
-            "end": self._end,
-            "opened": self._opened,
-            "condition": self._condition,
-            "newest_condition": self._newest_condition,
-            "warmup": self._warmup,
-            "faults": self._faults.copy(),
-            "recent_faults": self._recent_faults,
+            "recent": self._recent and self._recent.arrays(),
+            "open": self._open and dict(self._open),
+            "last_alarm": self._last_alarm,
+            "known_conditions": self._known_conditions,
         }
 
     def restore(self, state: State) -> None:
-        self._end, self._opened, self._warmup = state["end"], state["opened"], state["warmup"]
-        self._condition, self._newest_condition = state["condition"], state["newest_condition"]
-        self._faults, self._recent_faults = state["faults"].copy(), state["recent_faults"]
+        self._recent = state["recent"] and Rows(self._profile.name, **state["recent"])
+        self._open = state["open"] and dict(state["open"])
+        self._last_alarm, self._known_conditions = state["last_alarm"], state["known_conditions"]
+
+
+def _in_words(seconds: float) -> str:
+    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"

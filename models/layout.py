@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from brinell.core.plant import Machine
+from brinell.core.records import Floats, Rows
 from brinell.core.sensors import Sensor
 from brinell.models.features import feature_set
+from brinell.models.time_features import MEAN, VARIANCE
 
 _SQUARED = ("variance", "band_")
 _IN_UNITS = ("value", "mean", "rms", "peak", "maximum")
@@ -89,14 +91,26 @@ class Layout:
         ).reshape(len(self.rwe_series), len(self.rwe_bands))
         """[series, band]: the columns of the lead sensor's RWE, which the LSTM predicts."""
 
-        self.meaning = checksum(
-            [column.name for column in self.columns],
-            [
-                [s.rate, s.length, s.wavelet, s.is_waveform]
-                for s in machine.ordered_sensors.values()
-            ],
-        )
-        """Changes when what was learned from these columns would no longer apply."""
+        self.levels = np.array(self.find("value", "mean"))
+        """For each series, the column of its value or mean."""
+        self._waveforms = np.array([self.columns[index].waveform for index in self.levels])
+
+    def series_of(self, channel: str) -> list[int]:
+        return [
+            at for at, index in enumerate(self.levels) if self.columns[index].channel == channel
+        ]
+
+    def sizes(self, features: Floats, series: list[int]) -> Floats:
+        """What a person reads off each series: a level, or a waveform's RMS about its mean."""
+        waveforms = self._waveforms[series]
+        sizes = features[:, self.levels[series] + waveforms * (VARIANCE - MEAN)]
+        sizes[:, waveforms] = np.sqrt(np.abs(sizes[:, waveforms]))
+        return sizes
+
+    def usable_rwe(self, rows: Rows) -> Floats:
+        """[window, series, band], and NaN where the machine is off or the sensor is faulty."""
+        usable = rows.trusted[:, self.channel_of[self.rwe[:, 0]]] & rows.running[:, None]
+        return np.where(usable[:, :, None], rows.features[:, self.rwe], np.nan)
 
     def find(self, *features: str) -> list[int]:
         return [index for index, column in enumerate(self.columns) if column.feature in features]

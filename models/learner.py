@@ -1,56 +1,96 @@
-"""A detector with its warm-up."""
+"""A detector with the sample that it learns from."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from brinell.core.records import Floats, State, Verdicts
-from brinell.models.detector import Arrays, Task
+from brinell.core.records import Bools, Floats, State, Verdicts
+from brinell.models.detector import Explanation, Task
 from brinell.models.detectors import DETECTORS
 from brinell.models.warmup import WarmupSample
 
-SAMPLE_VALUES = 96 * 1024
-
-
-def sample_capacity(width: int) -> int:
-    return min(4096, max(512, SAMPLE_VALUES // width))
+_SAMPLE_VALUES = 96 * 1024
 
 
 class Learner:
-    """Takes the first rows as normal and judges the rest. A row of only NaN teaches nothing."""
+    """Takes rows as normal until it has `needed` and the machine's warm-up is over.
 
-    def __init__(self, task: Task, warmup: int, pretrained: Arrays | None = None) -> None:
-        self.detector = DETECTORS[task.settings.method](task)
-        self._sample = WarmupSample(
-            0 if pretrained else warmup, sample_capacity(len(task.logarithmic))
-        )
-        self.detector.state = _copy(pretrained or {})
+    Columns that were mostly unknown by then get a learner of their own, so a sensor that was
+    broken during warm-up is watched once it is mended.
+    """
 
-    def judge(self, rows: Floats) -> tuple[Verdicts, Floats]:
-        """The verdicts, and the share of the warm-up that was done before each row."""
+    def __init__(self, task: Task, needed: int) -> None:
+        self._task, self._needed = task, needed
+        self._detector = DETECTORS[task.settings.method](task)
+        self._sample = WarmupSample(min(4096, max(512, _SAMPLE_VALUES // len(task.logarithmic))))
+        self._absent = np.zeros(len(task.logarithmic), bool)
+        self._late: Learner | None = None
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._detector.state)
+
+    def judge(self, rows: Floats, warming: bool) -> Verdicts:
+        """Rows that are learned from get no score. A row of only NaN changes nothing."""
+        if self.ready:
+            return self._judge(rows)
+        known = np.isfinite(rows).sum(axis=1) > 0
+        lacking = self._needed - self._sample.seen
+        learned = len(rows) if warming else int(np.sum(np.cumsum(known) - known < lacking))
+        self._sample.add(rows[:learned][known[:learned]])
+        verdicts = Verdicts.none(len(rows))
+        if learned < len(rows):
+            self.finish()
+            verdicts.put(slice(learned, None), self._judge(rows[learned:]))
+        return verdicts
+
+    def finish(self) -> None:
         sample = self._sample
-        if sample.done:
-            return self.detector.judge(rows), np.ones(len(rows))
-        known = ~np.isnan(rows).all(axis=1)
-        progress = np.minimum((sample.seen + np.cumsum(known) - known) / sample.total, 1)
-        warming = int((progress < 1).sum())
-        sample.add(rows[known])
-        verdicts = Verdicts(
-            np.zeros(len(rows), np.int32), np.zeros(len(rows), np.bool_), np.full(len(rows), np.nan)
-        )
-        if sample.done:
-            self.detector.fit(sample.rows(), sample.run, sample.total)
-            sample.clear()
-            judged = self.detector.judge(rows[warming:])
-            verdicts.condition[warming:], verdicts.alarm[warming:] = judged.condition, judged.alarm
-            verdicts.score[warming:] = judged.score
-        return verdicts, progress
+        if self.ready or sample.seen < self._needed:
+            return
+        rows = sample.rows()
+        self._set_absent(np.isnan(rows).mean(axis=0) > 0.5)
+        self._detector.fit(np.where(self._absent, np.nan, rows), sample.run, sample.seen)
+        sample.clear()
+
+    def _set_absent(self, absent: Bools) -> None:
+        self._absent = absent & ~absent.all()
+        if self._absent.any():
+            task = replace(self._task, logarithmic=self._task.logarithmic[absent])
+            self._late = Learner(task, self._needed)
+
+    def _judge(self, rows: Floats) -> Verdicts:
+        verdicts = self._detector.judge(rows)
+        if self._late:
+            late = self._late.judge(np.ascontiguousarray(rows[:, self._absent]), warming=False)
+            verdicts.alarm[:] |= late.alarm
+            np.fmax(verdicts.score, late.score, out=verdicts.score)
+        return verdicts
+
+    def explain(self, rows: Floats) -> Explanation:
+        found = self._detector.explain(rows)
+        if self._late and self._late.ready:
+            late = self._late.explain(rows[:, self._absent])
+            found.normal[self._absent], found.weights[:, self._absent] = late.normal, late.weights
+        return found
+
+    def calm(self) -> None:
+        if self.ready:
+            self._detector.calm()
+        if self._late:
+            self._late.calm()
 
     def snapshot(self) -> State:
-        return {"sample": self._sample.snapshot(), "detector": _copy(self.detector.state)}
+        return {
+            "sample": self._sample.snapshot(),
+            "detector": {name: array.copy() for name, array in self._detector.state.items()},
+            "absent": self._absent,
+            "late": self._late and self._late.snapshot(),
+        }
 
     def restore(self, state: State) -> None:
         self._sample.restore(state["sample"])
-        self.detector.state = _copy(state["detector"])
-
-
-def _copy(arrays: Arrays) -> Arrays:
-    return {name: array.copy() for name, array in arrays.items()}
+        self._detector.state = {name: array.copy() for name, array in state["detector"].items()}
+        self._set_absent(state["absent"])
+        if self._late:
+            self._late.restore(state["late"])

@@ -52,7 +52,11 @@ def calibrate(
         shifted.append(spread.distances(z))
     sigmas = deviations(chance)
     lasting = max(_extrapolate(np.concatenate(shifted), sigmas), least)
-    restless = max(_extrapolate(usual + excess, sigmas), usual + max(usual, 2 * least))
+    # A running mean of squares is skewed as its logarithm is not.
+    swing = np.log(np.maximum(usual + excess, 1e-9) / max(usual, 1e-9)).clip(min=0)
+    restless = max(
+        usual * np.exp(sigmas * np.sqrt(2 * np.mean(swing**2))), usual + max(usual, 2 * least)
+    )
     return np.array([sudden, lasting, restless, usual, tame]), single > sudden
 
 

@@ -1,18 +1,18 @@
 """A machine as the operators know it: its settings, its columns and any pretrained model."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from brinell.core.plant import Machine
-from brinell.models.detector import Arrays, Task
+from brinell.core.records import State
+from brinell.models.detector import Arrays
 from brinell.models.layout import Layout, checksum, feature_layout
-from brinell.models.view import View
+from brinell.models.watches import Watch, plan_watches
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    detector: Arrays = field(default_factory=dict)
+    assessor: State = field(default_factory=dict)
     lstm: Arrays = field(default_factory=dict)
     checksum: int = 0
 
@@ -29,29 +29,31 @@ class Profile:
         return Layout(self.machine)
 
     @cached_property
-    def view(self) -> View:
-        return View(self.layout)
-
-    @property
-    def task(self) -> Task:
-        sensor = self.machine.lead_sensor
-        hold = 2 + math.ceil(sensor.length / sensor.step)
-        return Task(self.machine.detection, sensor.period, hold, self.view.logarithmic)
+    def watches(self) -> tuple[Watch, list[Watch]]:
+        return plan_watches(self.name, self.machine, self.layout)
 
     @property
     def forecasts(self) -> bool:
         return self.machine.lstm.enabled and bool(self.layout.rwe_bands)
 
     @cached_property
-    def fingerprint(self) -> int:
-        """Changes when stored learning would no longer apply."""
-        sensors = self.machine.ordered_sensors
+    def meaning(self) -> int:
+        """Changes when a trained model would no longer apply."""
+        operating, health = self.watches
+        sensors = self.machine.ordered_sensors.values()
         return checksum(
-            [[name, feature_layout(sensor)] for name, sensor in sensors.items()],
-            self.layout.meaning,
+            [column.name for column in self.layout.columns],
+            [[each.rate, each.length, each.wavelet, each.is_waveform] for each in sensors],
+            [[watch.view.columns.tolist(), watch.task.hold] for watch in (operating, *health)],
+            self.machine.contexts,
             self.machine.detection.method,
-            self.pretrained.checksum,
         )
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Changes when stored state would no longer apply."""
+        layouts = [[name, feature_layout(s)] for name, s in self.machine.ordered_sensors.items()]
+        return checksum(layouts, self.meaning, self.pretrained.checksum)
 
 
 Profiles = dict[str, Profile]

@@ -1,32 +1,144 @@
-"""Telling a broken sensor from a changed machine."""
+"""Telling a broken sensor from a changed machine.
+
+Missing, out of range and a flat waveform need no history. Clipping and a frozen level are judged
+against how the channel behaved during warm-up, since square waves and flat levels are real too.
+"""
 
 import numpy as np
 
-from brinell.core.records import SENSOR_FAULTS, Floats, Ints
+from brinell.core.plant import MIN_WARMUP, Machine
+from brinell.core.records import Activity, Bools, Fault, Floats, Ints, State
+from brinell.models.compiled import compiled
 from brinell.models.layout import Layout
 
-MISSING, STUCK = SENSOR_FAULTS.index("missing"), SENSOR_FAULTS.index("stuck")
+_LEAST_CLIPPING = 0.02
+_LEAST_FROZEN = 30
+
+_SEEN, _LAST, _REPEATS, _LONGEST, _CHANGES, _STEP, _LOW, _HIGH, _FLATTEST, _LOUDEST, _SWING = range(
+    11
+)
+_LEVEL, _VARIANCE, _MAXIMUM, _PEAK_TO_PEAK, _CLIPPING, _CHANNEL, _SENSOR, _TELLS_RUNNING = range(8)
+
+
+@compiled
+def _waveform_fault(row: Floats, where: Ints, habits: Floats, learning: bool) -> int:
+    variance, swing, clipping = (
+        row[where[_VARIANCE]],
+        row[where[_PEAK_TO_PEAK]],
+        row[where[_CLIPPING]],
+    )
+    if variance == 0:
+        return Fault.STUCK.value
+    if learning:
+        habits[_FLATTEST] = max(habits[_FLATTEST], clipping)
+        habits[_LOUDEST], habits[_SWING] = (
+            max(habits[_LOUDEST], variance),
+            min(habits[_SWING], swing),
+        )
+    # A signal that has shrunk to a few counts repeats its extremes too, and is not clipped.
+    elif clipping > max(_LEAST_CLIPPING, 3 * habits[_FLATTEST]) and swing > habits[_SWING] / 8:
+        return Fault.OVERLOADED.value if variance > 2 * habits[_LOUDEST] else Fault.CLIPPED.value
+    return Fault.NONE.value
+
+
+@compiled
+def _note_level(value: float, habits: Floats, learning: bool) -> None:
+    step = abs(value - habits[_LAST])
+    habits[_LAST], habits[_REPEATS] = value, habits[_REPEATS] + 1 if step == 0 else 0
+    if learning:
+        habits[_LONGEST] = max(habits[_LONGEST], habits[_REPEATS])
+        habits[_LOW], habits[_HIGH] = min(habits[_LOW], value), max(habits[_HIGH], value)
+        if step > 0:
+            habits[_CHANGES], habits[_STEP] = habits[_CHANGES] + 1, min(habits[_STEP], step)
+
+
+@compiled
+def _is_frozen(habits: Floats) -> bool:
+    """A lively level has stopped at a usual value. Stopped anywhere else, it is the machine."""
+    return bool(
+        habits[_REPEATS] > max(_LEAST_FROZEN, 10 * habits[_LONGEST])
+        and habits[_CHANGES] > habits[_SEEN] / 2
+        and habits[_HIGH] - habits[_LOW] > 4 * habits[_STEP]
+        and habits[_LOW] <= habits[_LAST] <= habits[_HIGH]
+    )
+
+
+@compiled
+def _find(
+    features: Floats,
+    flags: tuple[Ints, Bools, Bools],
+    plan: tuple[Ints, Floats, Ints],
+    habits: Floats,
+    faults: Ints,
+) -> None:
+    activity, fresh, awaited = flags
+    wheres, ranges, warmups = plan
+    for index, row in enumerate(features):
+        running = activity[index] == Activity.RUNNING.value
+        for series, where in enumerate(wheres):
+            level, habit, sensor = row[where[_LEVEL]], habits[series], where[_SENSOR]
+            highest = row[where[_MAXIMUM]] if where[_MAXIMUM] >= 0 else level
+            lowest = highest - row[where[_PEAK_TO_PEAK]] if where[_MAXIMUM] >= 0 else level
+            counts = running and fresh[index, sensor]
+            learning = habit[_SEEN] < warmups[series]
+            if not np.isfinite(level):
+                fault = Fault.NONE.value if awaited[index, sensor] else Fault.MISSING.value
+            elif lowest < ranges[series, 0] or highest > ranges[series, 1]:
+                fault = Fault.OUT_OF_RANGE.value
+            elif where[_VARIANCE] >= 0:
+                if running or (where[_TELLS_RUNNING] and row[where[_VARIANCE]] == 0 and level != 0):
+                    fault = _waveform_fault(row, where, habit, learning)
+                else:
+                    fault = Fault.NONE.value
+            else:
+                if counts:
+                    _note_level(level, habit, learning)
+                frozen = running and not learning and _is_frozen(habit)
+                fault = Fault.STUCK.value if frozen else Fault.NONE.value
+            habit[_SEEN] += counts and learning and np.isfinite(level) and not fault
+            faults[index, where[_CHANNEL]] = max(faults[index, where[_CHANNEL]], fault)
 
 
 class FaultFinder:
-    """A channel is missing when a sample is, and stuck when a waveform does not move at all."""
-
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, machine: Machine, layout: Layout) -> None:
         self._channels = len(layout.channels)
-        self._levels = np.array(layout.find("value", "mean"))
-        self._firsts = np.flatnonzero(np.diff(layout.channel_of[self._levels], prepend=-1))
-        spreads = [i for i in layout.find("variance") if layout.columns[i].waveform]
-        self._spreads = np.array(spreads, int)
-        self._waveforms, self._spread_firsts = np.unique(
-            layout.channel_of[self._spreads], return_index=True
+        position = {column.name: index for index, column in enumerate(layout.columns)}
+        sensors = list(machine.ordered_sensors.values())
+        sensor_of = {name: number for number, each in enumerate(sensors) for name in each.channels}
+        wheres, ranges, warmups = [], [], []
+        for level in layout.levels:
+            column = layout.columns[level]
+            variance, *extremes = (
+                position.get(f"{column.series}_{feature}", -1) if column.feature == "mean" else -1
+                for feature in ("variance", "maximum", "peak_to_peak", "clipping")
+            )
+            sensor = sensor_of[column.channel]
+            tells_running = bool(machine.running and machine.running.channel == column.channel)
+            facts = layout.channel_of[level], sensor, tells_running
+            wheres.append([level, variance if column.waveform else -1, *extremes, *facts])
+            low, high = machine.signals[column.channel].range or (-np.inf, np.inf)
+            slack = (high - low) / 1000  # A sample at the very end of the range is within it.
+            ranges.append([low - slack, high + slack])
+            pace = min(1.0, sensors[0].period / sensors[sensor].period)
+            warmups.append(max(MIN_WARMUP, int(machine.warmup_windows * pace)))
+        self._plan = np.array(wheres, np.int64), np.array(ranges), np.array(warmups, np.int64)
+        self._habits = np.zeros((len(wheres), _SWING + 1))
+        self._habits[:, [_LAST, _STEP, _LOW, _HIGH, _SWING]] = (
+            np.nan,
+            np.inf,
+            np.inf,
+            -np.inf,
+            np.inf,
         )
 
-    def find(self, features: Floats) -> Ints:
+    def find(self, features: Floats, activity: Ints, fresh: Bools, awaited: Bools) -> Ints:
+        """`awaited` marks the sensors whose first window is not yet due."""
         faults = np.zeros((len(features), self._channels), np.uint8)
-        if len(self._spreads):
-            flat = features[:, self._spreads] == 0
-            stuck = np.logical_and.reduceat(flat, self._spread_firsts, axis=1)
-            faults[:, self._waveforms] = stuck * STUCK
-        absent = ~np.isfinite(features[:, self._levels])
-        faults[np.logical_or.reduceat(absent, self._firsts, axis=1)] = MISSING
+        _find(features, (activity, fresh, awaited), self._plan, self._habits, faults)
         return faults
+
+    def snapshot(self) -> State:
+        return {"habits": self._habits.copy()}
+
+    def restore(self, state: State) -> None:
+        self._habits = state["habits"].copy()

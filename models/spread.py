@@ -50,6 +50,13 @@ def reducer(factors: Floats, known: Bools) -> Floats:
     return np.ascontiguousarray(np.linalg.solve(root, kept.T))
 
 
+def expected(standard: Floats, factors: Floats, known: Bools) -> Floats:
+    """The likeliest values of the unknown features, given the known."""
+    kept = factors[known]
+    weights = np.linalg.solve(np.eye(kept.shape[1]) + kept.T @ kept, kept.T @ standard[known])
+    return np.asarray(factors @ weights)
+
+
 def resolution(rows: Floats, logarithmic: Bools) -> Floats:
     """The least change of each feature that means anything: for a level, one count.
 

@@ -1,7 +1,8 @@
 """The time-domain features of a window.
 
 Moments are taken about the mean in double precision, so a large offset costs no accuracy. A
-ratio whose divisor is zero, such as the kurtosis of a flat line, is NaN.
+ratio whose divisor is zero, such as the kurtosis of a flat line, is NaN. `clipping` is the share of
+samples that repeat the window's highest or lowest value.
 """
 
 import numpy as np
@@ -21,6 +22,7 @@ NAMES = (
     "crest_factor",
     "shape_factor",
     "impulse_factor",
+    "clipping",
 )
 MEAN, VARIANCE = 0, 1
 
@@ -58,18 +60,21 @@ def time_features(window: Floats, lanes: Floats, out: Floats, standard: Floats) 
     low, high = _extremes(window, lanes)
     mean = low if low == high else total / count
     second = third = fourth = 0.0
+    extreme = 0
     for i in range(count):
         deviation = window[i] - mean
         square = deviation * deviation
         second += square
         third += square * deviation
         fourth += square * square
+        extreme += (window[i] == low) | (window[i] == high)
     variance = second / count
     rms, peak = np.sqrt(variance + mean * mean), max(high, -low)
     out[0], out[1], out[2] = mean, variance, rms
     out[3], out[4], out[5] = peak, high, high - low
     out[6], out[7] = fourth / count / variance**2, third / count / variance**1.5
     out[8], out[9], out[10] = peak / rms, rms * count / magnitude, peak * count / magnitude
+    out[11] = max(0, extreme - 2) / count
     if not variance > 0:
         return False
     gain = 1 / np.sqrt(variance)

@@ -1,38 +1,59 @@
-"""The features that a detector watches, on the scale where their noise is about normal."""
+"""The features that detectors watch, on the scale where their noise is about normal."""
 
 import numpy as np
 
-from brinell.core.records import Floats, Rows
+from brinell.core.records import Bools, Floats, Ints, Rows
+from brinell.models.compiled import compiled
 from brinell.models.layout import Column, Layout
 
 BAND_FLOOR = 1e-6
 """A band 60 dB under its channel holds only leakage and rounding."""
 
+_POSITIVE = ("variance", "rms", "peak", "peak_to_peak", "kurtosis", "band", "rwe", "factor")
 
-def _watched(column: Column) -> bool:
+
+def watched_by_default(column: Column) -> bool:
     if column.waveform:  # Nothing here moves with a sensor's offset.
         return column.feature in ("variance", "kurtosis") or column.feature.startswith("band_")
     return column.feature in ("value", "mean", "peak_to_peak")
 
 
+def is_logarithmic(column: Column) -> bool:
+    parts = {column.feature, *column.feature.split("_")}
+    return column.waveform and not parts.isdisjoint(_POSITIVE)
+
+
 class View:
     """Levels stay as they are. A waveform's energies become logarithms, so a gain only shifts."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.columns = np.array([i for i, each in enumerate(layout.columns) if _watched(each)])
-        watched = [layout.columns[i] for i in self.columns]
-        self.channels = layout.channel_of[self.columns]
-        self.logarithmic = np.array([column.waveform for column in watched])
+    def __init__(self, layout: Layout, columns: list[int]) -> None:
+        self.columns: Ints = np.array(columns)
+        watched = [layout.columns[i] for i in columns]
+        self.logarithmic: Bools = np.array([is_logarithmic(column) for column in watched])
+        self._channels = layout.channel_of[self.columns]
         variance = {layout.columns[i].series: i for i in layout.find("variance")}
-        self._bands = np.flatnonzero([column.feature.startswith("band_") for column in watched])
-        self._totals = np.array([variance[watched[i].series] for i in self._bands], int)
+        self._floors = np.array(
+            [variance[c.series] if c.feature.startswith("band_") else -1 for c in watched]
+        )
 
     def __call__(self, rows: Rows) -> Floats:
         """NaN stands for whatever is not known, a faulty sensor's features included."""
-        seen = np.take(rows.features, self.columns, axis=1)
-        if self.logarithmic.any():
-            seen[:, self._bands] += BAND_FLOOR * rows.features[:, self._totals]
-            with np.errstate(divide="ignore", invalid="ignore"):
-                np.log(seen, out=seen, where=self.logarithmic)
-        seen[(rows.faults[:, self.channels] > 0) | ~np.isfinite(seen)] = np.nan
+        seen = np.empty((len(rows), len(self.columns)))
+        plan = self.columns, self._channels, self._floors, self.logarithmic
+        _look(rows.features, rows.trusted, plan, seen)
         return seen
+
+
+@compiled
+def _look(
+    features: Floats, trusted: Bools, plan: tuple[Ints, Ints, Ints, Bools], out: Floats
+) -> None:
+    columns, channels, floors, logarithmic = plan
+    for row in range(len(out)):
+        for i in range(len(columns)):
+            value = features[row, columns[i]]
+            if floors[i] >= 0:
+                value += BAND_FLOOR * features[row, floors[i]]
+            if logarithmic[i]:
+                value = np.log(value)
+            out[row, i] = value if trusted[row, channels[i]] and abs(value) < 1e100 else np.nan

@@ -5,20 +5,20 @@ import numpy as np
 from brinell.core.records import Floats, State
 
 RUN = 32
-UNUSUAL = 6.0
+_UNUSUAL = 6.0
 """Noise deviations between a run and every kept one, for it to show something new."""
 
 
 class WarmupSample:
-    """Keeps every row if they fit, and otherwise runs of consecutive rows.
+    """Keeps every row while they fit, and after that evenly spaced runs of consecutive rows.
 
-    Most runs are spread evenly, to take in a whole day's cycle. A quarter of the room is for the
-    runs least like those, so that a ten-minute purge is learned as well as the hours around it.
+    The spacing takes in a whole day's cycle. A quarter as much room again is for the runs least
+    like those, so that a ten-minute purge is learned as well as the hours around it.
     """
 
-    def __init__(self, total: int, capacity: int) -> None:
-        self.total, self.seen = total, 0
-        self._capacity = capacity
+    def __init__(self, capacity: int) -> None:
+        self.seen = 0
+        self._room, self._stride = capacity // RUN, 1
         self._open: list[Floats] = []
         self._runs: dict[int, Floats] = {}
         self._centres: dict[int, Floats] = {}
@@ -26,43 +26,41 @@ class WarmupSample:
     @property
     def run(self) -> int:
         """Rows are consecutive within each stretch of this many."""
-        return self.total if self.total <= self._capacity else RUN
+        return self.seen if self._stride == 1 else RUN
 
-    @property
-    def done(self) -> bool:
-        return self.seen >= self.total
-
-    def add(self, rows: Floats) -> int:
-        """Take the rows that belong to the warm-up, and return how many did."""
-        rows = rows[: self.total - self.seen]
+    def add(self, rows: Floats) -> None:
         if not len(rows):
-            return 0
-        first = self.seen // self.run
+            return
+        first = self.seen // RUN
         self._open.append(rows.copy())
         self.seen += len(rows)
-        if whole := self.seen // self.run - first:
-            *runs, rest = np.split(np.concatenate(self._open), self.run * np.arange(1, whole + 1))
+        if whole := self.seen // RUN - first:
+            *runs, rest = np.split(np.concatenate(self._open), RUN * np.arange(1, whole + 1))
             self._open = [rest.copy()]
             for number, run in enumerate(runs, first):
+                if number == self._stride * self._room:
+                    self._thin()
                 self._offer(number, run)
-        return len(rows)
 
-    def _is_even(self, number: int) -> bool:
-        runs = self.total // self.run
-        share = min(runs, self._capacity // RUN * 3 // 4)
-        return number * share % runs < share
+    def _thin(self) -> None:
+        self._stride *= 2
+        dropped = {n: run for n, run in self._runs.items() if n % self._stride}
+        for number in dropped:
+            del self._runs[number], self._centres[number]
+        for number, run in sorted(dropped.items()):
+            self._offer(number, run)
 
     def _offer(self, number: int, run: Floats) -> None:
         centre = _centre(run)
-        if self._is_even(number):
+        if number % self._stride == 0:
             self._runs[number], self._centres[number] = run.copy(), centre
             return
         noise = _centre(np.abs(np.diff(run, axis=0)))
-        if not self._distances(centre, noise).min() > UNUSUAL:
+        if not self._distances(centre, noise).min() > _UNUSUAL:
             return
         self._runs[number], self._centres[number] = run.copy(), centre
-        extra = [each for each in self._runs if not self._is_even(each)]
-        if len(extra) > self._capacity // RUN // 4:
+        extra = sorted(each for each in self._runs if each % self._stride)
+        if len(extra) > self._room // 4:
             spread = np.fmax(noise, np.ptp(list(self._centres.values()), axis=0) / 100)
             nearest = [np.sort(self._distances(self._centres[each], spread))[1] for each in extra]
             dullest = extra[int(np.argmin(nearest))]
@@ -75,7 +73,7 @@ class WarmupSample:
         return farthest
 
     def rows(self) -> Floats:
-        return np.concatenate(list(self._runs.values()))
+        return np.concatenate([*(run for _, run in sorted(self._runs.items())), *self._open])
 
     def clear(self) -> None:
         self._open, self._runs, self._centres = [], {}, {}
@@ -83,11 +81,10 @@ class WarmupSample:
     def snapshot(self) -> State:
         self._open = [np.concatenate(self._open)] if self._open else []
         open_rows, runs = list(self._open), dict(self._runs)
-        return {"total": self.total, "seen": self.seen, "open": open_rows, "runs": runs}
+        return {"stride": self._stride, "seen": self.seen, "open": open_rows, "runs": runs}
 
     def restore(self, state: State) -> None:
-        """A warm-up in progress keeps the length that it began with."""
-        self.total, self.seen = state["total"], state["seen"]
+        self._stride, self.seen = state["stride"], state["seen"]
         self._open, self._runs = list(state["open"]), dict(state["runs"])
         self._centres = {number: _centre(run) for number, run in self._runs.items()}
 

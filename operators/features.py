@@ -15,6 +15,9 @@ def features(step_id: str, up: Keyed[Cut], profiles: Profiles) -> Keyed[Features
             return item
         sensor = profiles[item.machine].machine.sensors[item.sensor]
         values = feature_set(sensor).extract(item.samples, item.starts, item.stops)
-        return Features(item.machine, item.sensor, item.time, item.end, values, item.arrival)
+        raw = (item.samples, item.starts, item.stops) if sensor.length > 1 else None
+        return Features(
+            item.machine, item.sensor, item.time, item.end, values, item.arrival, raw=raw
+        )
 
     return op.map_value(step_id, up, extract)

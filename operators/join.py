@@ -1,10 +1,11 @@
-"""Each sensor's feature rows to the machine's, at the pace of its lead sensor."""
+"""Each sensor's feature rows to the machine's, marked with what is running and what is broken."""
 
 import numpy as np
 
 from brinell.core.records import Features, Rows, State
 from brinell.models.join import Latest
 from brinell.models.profile import Profile, Profiles
+from brinell.models.running import RunDetector
 from brinell.models.sensor_faults import FaultFinder
 from brinell.operators.keyed import Keyed, Step, per_machine
 
@@ -21,23 +22,38 @@ class _Joining(Step[Features, Rows]):
             for name, sensor in machine.ordered_sensors.items()
             if name != machine.lead_name
         }
-        self._faults = FaultFinder(profile.layout)
+        self._running = RunDetector(machine, profile.layout)
+        self._faults = FaultFinder(machine, profile.layout)
 
     def process(self, items: list[Features]) -> list[Rows]:
         out = []
         for item in items:
             if item.sensor in self._followers:
                 self._followers[item.sensor].add(item)
-                continue
-            others = [follower.at(item) for follower in self._followers.values()]
-            features = np.concatenate([item.values, *others], axis=1, dtype=np.float64)
-            faults = self._faults.find(features)
-            out.append(Rows(item.machine, item.time, item.end, features, faults))
+            else:
+                out.append(self._rows(item))
         return out
 
+    def _rows(self, lead: Features) -> Rows:
+        shape = len(lead.time), 1 + len(self._followers)
+        parts, fresh, awaited = [lead.values], np.ones(shape, bool), np.zeros(shape, bool)
+        for number, follower in enumerate(self._followers.values(), 1):
+            values, fresh[:, number], awaited[:, number] = follower.at(lead)
+            parts.append(values)
+        features = np.concatenate(parts, axis=1, dtype=np.float64)
+        activity = self._running.activity(features, lead.time)
+        faults = self._faults.find(features, activity, fresh, awaited)
+        return Rows(lead.machine, lead.time, lead.end, features, faults, fresh, activity, lead.raw)
+
     def snapshot(self) -> State:
-        return {name: follower.snapshot() for name, follower in self._followers.items()}
+        return {
+            "followers": {name: each.snapshot() for name, each in self._followers.items()},
+            "running": self._running.snapshot(),
+            "faults": self._faults.snapshot(),
+        }
 
     def restore(self, state: State) -> None:
         for name, follower in self._followers.items():
-            follower.restore(state[name])
+            follower.restore(state["followers"][name])
+        self._running.restore(state["running"])
+        self._faults.restore(state["faults"])

@@ -14,7 +14,7 @@ from brinell.models.warmup import WarmupSample
 from brinell.operators.keyed import Keyed, Step, per_machine
 
 SAMPLE_WINDOWS = 512
-MAX_WAITING = 4096
+MAX_WAITING = 1024
 """Windows of one machine that may wait for a late model before the whole flow does."""
 
 
@@ -77,8 +77,8 @@ class _Keeper(Step[Rows, _Request]):
         self._profile, self._trainer = profile, trainer
         self._settings = profile.machine.lstm
         self._model = profile.pretrained.lstm
-        warmup = 0 if self._model else profile.machine.warmup_windows
-        self._sample = WarmupSample(warmup, SAMPLE_WINDOWS)
+        self._to_learn = 0 if self._model else profile.machine.warmup_windows
+        self._sample = WarmupSample(SAMPLE_WINDOWS)
         self._until_handover = 0 if self._model else self._settings.handover
         self._history: Floats = np.full((MAX_LOOKBACK, *profile.layout.rwe.shape), np.nan)
         self._training: Future[Arrays] | None = None
@@ -103,20 +103,24 @@ class _Keeper(Step[Rows, _Request]):
 
     def _unforecast(self, rows: Rows) -> int:
         """Take in those of the rows that come before the handover, and return how many do."""
-        if self._sample.done:
+        if self._to_learn:
+            rwe = self._profile.layout.usable_rwe(rows)
+            known = np.isfinite(rwe).sum(axis=(1, 2)) > 0
+            count = int((np.cumsum(known) - known < self._to_learn).sum())
+            self._sample.add(rwe[:count][known[:count]])
+            self._to_learn -= int(known[:count].sum())
+        else:
             count = min(len(rows), self._until_handover)
             self._until_handover -= count
-        else:
-            count = self._sample.add(rows.features[:, self._profile.layout.rwe])
         if count:
             self._remember(rows[:count])
-        if self._sample.done and not self._model and not self._training:
+        if not (self._to_learn or self._model or self._training):
             sample = self._sample
             self._training = self._trainer.start(sample.rows(), sample.run, self._settings)
         return count
 
     def _remember(self, rows: Rows) -> Floats:
-        rwe = rows.features[:, self._profile.layout.rwe]
+        rwe = self._profile.layout.usable_rwe(rows)
         self._history = np.concatenate([self._history, rwe[-MAX_LOOKBACK:]])[-MAX_LOOKBACK:]
         return rwe
 
@@ -138,6 +142,7 @@ class _Keeper(Step[Rows, _Request]):
         return {
             "model": self._model,
             "sample": self._sample.snapshot(),
+            "to_learn": self._to_learn,
             "until_handover": self._until_handover,
             "history": self._history,
             "waiting": [rows.arrays() for rows in self._waiting],
@@ -145,6 +150,6 @@ class _Keeper(Step[Rows, _Request]):
 
     def restore(self, state: State) -> None:
         self._model, self._history = state["model"], state["history"]
-        self._until_handover = state["until_handover"]
+        self._to_learn, self._until_handover = state["to_learn"], state["until_handover"]
         self._sample.restore(state["sample"])
         self._waiting = [Rows(self._profile.name, **arrays) for arrays in state["waiting"]]

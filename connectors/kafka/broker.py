@@ -28,7 +28,6 @@ class Broker:
             "client_id": "brinell",
             "bootstrap_timeout_ms": 3000,
             "reconnect_backoff_max_ms": 2000,
-            "metrics_enabled": False,
         }
 
     def failed(self, cause: object) -> None:

@@ -27,7 +27,11 @@ def _deliver(spool: Spool, broker: Broker, topic: str) -> None:
     broker.partitions(topic)
     # A message that expired could be overtaken by a later one, and then be taken for a duplicate.
     producer = KafkaProducer(
-        **broker.options, delivery_timeout_ms=_NEVER_MS, max_block_ms=3000, batch_size=2**18
+        **broker.options,
+        delivery_timeout_ms=_NEVER_MS,
+        max_block_ms=3000,
+        batch_size=2**18,
+        metrics_enabled=False,
     )
     try:
         last_call = False

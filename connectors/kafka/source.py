@@ -47,6 +47,7 @@ class _KafkaReader(Reader):
         consumer = KafkaConsumer(
             **self._broker.options,
             enable_auto_commit=False,
+            metrics_enabled=False,
             auto_offset_reset="earliest",
             max_partition_fetch_bytes=_FETCH_BYTES,
             max_poll_records=_FETCH_MESSAGES,

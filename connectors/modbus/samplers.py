@@ -116,13 +116,14 @@ class RingSampler(Sampler):
         self._warned = False
 
     async def poll(self, on_time: bool) -> Block | None:
-        counter, now = await self._counter(), time.time_ns()
+        asked, counter, now = time.time_ns(), await self._counter(), time.time_ns()
         if self._next is None:
             self._start_from(counter, now)
             return None
         first, size, start = self._next, self._ring.samples, self._next_time
         count = (counter - first) % 2**32
-        error = now - (start + count * self._period)
+        reached = start + round(count * self._period)
+        error = min(max(reached, asked), now) - reached  # The counter was read between the two.
         # Past 2^32, the index goes on smoothly only in a ring whose size divides it.
         if count > size or (counter < first and 2**32 % size):
             self._start_from(counter, now, "its ring buffer overran, or it restarted")

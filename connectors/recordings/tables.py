@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
-    except (InputError, pa.ArrowException, OSError) as error:
+    except (InputError, pa.ArrowException, OSError, csv.Error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -78,12 +78,18 @@ class _Csv:
     def __init__(self, path: Path) -> None:
         self._path = path
         with path.open(encoding="utf-8-sig") as file:
-            lines = [line for line in file.read(2**16).splitlines() if line.strip()][:200]
-        try:
-            delimiter = csv.Sniffer().sniff("".join(lines[:1]), ";\t,|").delimiter
-        except csv.Error:
-            delimiter = ";"  # One column, where a comma can only be a decimal one.
-        commas = delimiter != "," and any(re.search(r"\d,\d", line) for line in lines[1:])
+            lines = file.read(2**16).splitlines()[:200]
+        body = [line for line in lines if line.strip()][-20:]
+        # A comma comes last, since beside any other delimiter it is a decimal one.
+        delimiter = next(
+            (each for each in ";\t|," if all(each in line for line in body[-2:-1])), ","
+        )
+        commas = delimiter != "," and any(re.search(r"\d,\d", line) for line in body[1:])
+        filled = [sum(map(bool, cells)) for cells in csv.reader(lines, delimiter=delimiter)]
+        most = max(filled, default=0)
+        self._title = next(
+            (at for at, count in enumerate(filled) if count == most or count > most / 2 + 0.5), 0
+        )
         self._parse = pyarrow.csv.ParseOptions(delimiter=delimiter)
         self._decimal_point = "," if commas else "."
 
@@ -92,7 +98,7 @@ class _Csv:
             column_types=types, include_columns=list(types), decimal_point=self._decimal_point
         )
         # Arrow reads up to 32 blocks ahead, so their size sets the memory.
-        read = pyarrow.csv.ReadOptions(use_threads=False, block_size=2**20)
+        read = pyarrow.csv.ReadOptions(use_threads=False, block_size=2**20, skip_rows=self._title)
         return pyarrow.csv.open_csv(self._path, read, self._parse, convert)
 
     def head(self) -> pa.RecordBatch:

@@ -48,7 +48,7 @@ def open_tape(path: Path, flags: Flags) -> Tape:
         tables["model"] = None
     elif flags.model:
         tables["model"] = flags.model
-    if flags.warmup or not {"warmup", "model"} & tables.keys():
+    if flags.warmup or flags.training or "warmup" not in tables:
         lead = recordings[machine.lead_name]
         tables["warmup"] = flags.warmup or _share_for_warmup(lead, machine.lead_sensor)
     return Tape(load_profile(line, name, validate(Machine, tables, str(path))), recordings)

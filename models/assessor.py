@@ -1,0 +1,116 @@
+"""One verdict for each window, from every watch, the fixed limits and the LSTM."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from brinell.core.records import Assessed, Bools, Floats, Forecast, Rows, State, Verdicts
+from brinell.models.contexts import MAX_CONTEXTS, UNSURE, Contexts
+from brinell.models.fixed_limits import FixedLimits
+from brinell.models.monitor import Monitor
+from brinell.models.profile import Profile
+from brinell.models.vote import Vote
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What each part said of a batch, for an incident to be explained by."""
+
+    alarms: Bools
+    """[window, part]: each health monitor, then the fixed limits, then the LSTM."""
+    scores: Floats
+    """[window, health monitor]"""
+
+
+class Assessor:
+    def __init__(self, profile: Profile, endless: bool = False) -> None:
+        """An `endless` warm-up lasts until `finish_warmup` is called."""
+        machine = profile.machine
+        operating, health = profile.watches
+        changes = machine.running or machine.contexts
+        delay = math.ceil(machine.run_down / machine.lead_sensor.period) if changes else 0
+        self.health = [Monitor(watch, delay) for watch in health]
+        shared = bool(health) and operating is health[0]
+        self.operating = self.health[0] if shared else Monitor(operating)
+        self.contexts = Contexts(machine, profile.layout)
+        self.limits = FixedLimits(machine, profile.layout)
+        self._monitors = self.health if shared else [*self.health, self.operating]
+        self._vote = Vote(machine.lstm.alarm)
+        self._lead_channels = len(machine.lead_sensor.signals)
+        self._warmup = math.inf if endless else machine.warmup_windows
+        self.counted, self._warming = 0, True
+        if profile.pretrained.assessor:
+            self.restore(profile.pretrained.assessor)
+
+    def assess(self, rows: Rows, forecast: Forecast | None) -> tuple[Assessed, Grounds]:
+        count = len(rows)
+        contexts = np.where(rows.running, self.contexts.assign(rows), UNSURE).astype(np.int32)
+        progress = self._progress(rows)
+        warming = int((progress < 1).sum())
+        verdicts = [Verdicts.none(count) for _ in self._monitors]
+        for span, learning in ((slice(warming), True), (slice(warming, count), False)):
+            if not len(part := contexts[span]):
+                continue
+            some = rows if len(part) == count else rows[span]
+            if self._warming and not learning:
+                self.finish_warmup()
+            for monitor, into in zip(self._monitors, verdicts, strict=True):
+                regardless = monitor is self.operating and monitor not in self.health
+                own = np.where(some.running, 0, UNSURE) if regardless else part
+                into.put(span, monitor.judge(some, own, learning))
+        self._forget_contexts()
+
+        health = verdicts[: len(self.health)]
+        votes = self._vote.alarm(forecast, count) & (contexts != UNSURE)
+        alarms = np.stack(
+            [*(each.alarm for each in health), self.limits.alarm(rows), votes], axis=1
+        )
+        scores = np.stack([*(each.score for each in health), np.full(count, np.nan)], axis=1)
+        condition = verdicts[self._monitors.index(self.operating)].condition
+        verdict = Verdicts(condition, alarms.sum(axis=1) > 0, np.fmax.reduce(scores, axis=1))
+        components: dict[str, Bools] = {}
+        for monitor, each in zip(self.health, health, strict=True):
+            if name := monitor.watch.component:
+                components[name] = each.alarm | components.get(name, False)
+        assessed = Assessed(rows, forecast, verdict, progress, contexts, components)
+        return assessed, Grounds(alarms, scores)
+
+    def _progress(self, rows: Rows) -> Floats:
+        """Only windows that can teach something count: running, with a lead channel working."""
+        if not self._warming:
+            return np.ones(len(rows))
+        counts = rows.running & rows.trusted[:, : self._lead_channels].any(axis=1)
+        before = self.counted + np.cumsum(counts) - counts
+        self.counted += int(counts.sum())
+        return np.asarray(np.minimum(before / self._warmup, 1))
+
+    def finish_warmup(self) -> None:
+        self._warming = False
+        for monitor in self._monitors:
+            for learner in monitor.learners.values():
+                learner.finish()
+
+    def _forget_contexts(self) -> None:
+        for monitor in self.health:
+            if len(monitor.learners) > MAX_CONTEXTS:
+                kept = filter(self.contexts.remembers, list(monitor.learners))
+                monitor.learners = {context: monitor.learners[context] for context in kept}
+
+    def snapshot(self) -> State:
+        return {
+            "monitors": [monitor.snapshot() for monitor in self._monitors],
+            "contexts": self.contexts.snapshot(),
+            "limits": self.limits.snapshot(),
+            "vote": self._vote.snapshot(),
+            "counted": self.counted,
+            "warming": self._warming,
+        }
+
+    def restore(self, state: State) -> None:
+        for monitor, saved in zip(self._monitors, state["monitors"], strict=True):
+            monitor.restore(saved)
+        self.contexts.restore(state["contexts"])
+        self.limits.restore(state["limits"])
+        self._vote.restore(state["vote"])
+        self.counted, self._warming = state["counted"], state["warming"]

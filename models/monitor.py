@@ -1,0 +1,77 @@
+"""One watch over time: a learner for each context, fed at its sensor's pace."""
+
+import numpy as np
+
+from brinell.core.records import Ints, Rows, State, Verdicts
+from brinell.models.contexts import UNSURE
+from brinell.models.learner import Learner
+from brinell.models.streaks import streaks
+from brinell.models.watches import Watch
+
+
+class Monitor:
+    """`delay` is in windows. An alarm that a stop or a change of context cuts short within it was
+    the machine running down, and is withdrawn unheard."""
+
+    def __init__(self, watch: Watch, delay: int = 0) -> None:
+        self.watch, self._delay = watch, delay
+        self.learners: dict[int, Learner] = {}
+        self._context = UNSURE
+        self._raised = 0
+        self._last = Verdicts.none(1)
+
+    def judge(self, rows: Rows, contexts: Ints, warming: bool) -> Verdicts:
+        """Windows whose context is `UNSURE` are not judged, and keep the last condition."""
+        if contexts[0] == self._context and (contexts == self._context).all():
+            return self._judge_in_context(rows, warming)
+        verdicts = Verdicts.none(len(rows))
+        starts = np.flatnonzero(np.diff(contexts, prepend=-2)).tolist()
+        for span in map(slice, starts, [*starts[1:], len(rows)]):
+            self._enter(int(contexts[span.start]))
+            verdicts.put(span, self._judge_in_context(rows[span], warming))
+        return verdicts
+
+    def _enter(self, context: int) -> None:
+        if context == self._context:
+            return
+        if 0 < self._raised <= self._delay:
+            self.learners[self._context].calm()
+        self._context, self._raised = context, 0
+        self._last = Verdicts(self._last.condition, np.zeros(1, bool), np.full(1, np.nan))
+        if context != UNSURE and context not in self.learners:
+            self.learners[context] = Learner(self.watch.task, self.watch.needed)
+
+    def _judge_in_context(self, rows: Rows, warming: bool) -> Verdicts:
+        if self._context == UNSURE:
+            return self._last.take(np.zeros(len(rows), int))
+        learner, seen = self.learners[self._context], self.watch.view(rows)
+        if self.watch.sensor == 0:
+            verdicts = learner.judge(seen, warming)
+        else:
+            fresh = rows.fresh[:, self.watch.sensor]
+            new = Verdicts.none(1 + int(fresh.sum()))
+            new.put(slice(1), self._last)
+            if fresh.any():
+                new.put(slice(1, None), learner.judge(seen[fresh], warming))
+            verdicts = new.take(np.cumsum(fresh))
+        self._last = verdicts.take([-1])
+        if self._delay:
+            raised = streaks(verdicts.alarm, self._raised)
+            self._raised, verdicts.alarm[:] = int(raised[-1]), raised > self._delay
+        return verdicts
+
+    def snapshot(self) -> State:
+        last = self._last
+        return {
+            "learners": {str(key): each.snapshot() for key, each in self.learners.items()},
+            "context": self._context,
+            "raised": self._raised,
+            "last": [last.condition, last.alarm, last.score],
+        }
+
+    def restore(self, state: State) -> None:
+        self._context, self._raised = state["context"], state["raised"]
+        self._last = Verdicts(*state["last"])
+        for key, saved in state["learners"].items():
+            self.learners[int(key)] = Learner(self.watch.task, self.watch.needed)
+            self.learners[int(key)].restore(saved)

@@ -1,0 +1,94 @@
+"""Why a watch is in alarm, in the units that an engineer reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from brinell.core.records import Floats, Ints, Rows, State
+from brinell.models.features import feature_set
+from brinell.models.learner import Learner
+from brinell.models.profile import Profile
+from brinell.models.watches import Watch
+
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    onset: int
+    reasons: list[State]
+
+
+def find(profile: Profile, watch: Watch, learner: Learner, recent: Rows) -> Finding:
+    """From the windows up to the one in question."""
+    seen = watch.view(recent)
+    usable = recent.running & recent.fresh[:, watch.sensor] & ~np.isnan(seen).all(axis=1)
+    if not usable.any():
+        return Finding(int(recent.time[-1]), [])
+    seen, time = seen[usable], recent.time[usable]
+    explained = learner.explain(seen)
+    first = _change_point(explained.weights.sum(axis=1), watch.task.hold)
+    weights = explained.weights[first:].mean(axis=0)
+    reasons = [
+        _reason(profile, watch, at, seen[first:, at], explained.normal[at])
+        for at in _leading(profile, watch, weights)
+    ]
+    return Finding(int(time[first]), reasons)
+
+
+def _change_point(distances: Floats, hold: int) -> int:
+    """The start of the last stretch that lies nearer its final level than the level before."""
+    size = np.log(np.maximum(distances, 0) + 1)
+    before, now = np.quantile(size, 0.25), np.median(size[-hold:])
+    return len(size) - 1 - int(np.argmax(np.cumsum((size - (before + now) / 2)[::-1])))
+
+
+def _leading(profile: Profile, watch: Watch, weights: Floats) -> list[int]:
+    """The strongest feature of each channel that matters, and then the next strongest."""
+    order = [int(at) for at in np.argsort(-weights) if weights[at] > weights.max() / 5]
+    channels: Ints = profile.layout.channel_of[watch.view.columns]
+    firsts = sorted({channels[at]: at for at in reversed(order)}.values(), key=order.index)
+    return list(dict.fromkeys([*firsts, *order]))[:_SHOWN]
+
+
+def _reason(profile: Profile, watch: Watch, at: int, values: Floats, normal: float) -> State:
+    column = profile.layout.columns[watch.view.columns[at]]
+    shift = values[~np.isnan(values)] - normal
+    # A feature that swings to both sides has no telling mean.
+    value = normal + (shift.mean() if abs(shift.mean()) > shift.std() else max(shift, key=abs))
+    pair = np.exp([value, normal]) if watch.view.logarithmic[at] else np.array([value, normal])
+    feature, unit, band = column.feature, column.unit, {}
+    if feature == "variance" or feature.startswith("band_"):
+        pair, unit = np.sqrt(pair.clip(min=0)), profile.machine.signals[column.channel].unit
+        if feature != "variance":
+            sensor = list(profile.machine.ordered_sensors.values())[watch.sensor]
+            features, number = feature_set(sensor), int(feature.removeprefix("band_"))
+            edges = (features.edges[number - 1 : number + 1] - 1) * sensor.rate / features.length
+            band = {"band_hz": [_rounded(edge, 4) for edge in edges]}
+        feature = "rms"
+    # Enough digits to show the difference, however small it is beside the value.
+    digits = 2 + int(np.clip(np.log10(abs(pair).max() / (np.ptp(pair) or 1) or 1), 0, 9) + 1)
+    return {
+        "channel": column.series,
+        "feature": feature,
+        **band,
+        "value": _rounded(pair[0], digits),
+        "baseline": _rounded(pair[1], digits),
+        "unit": unit,
+    }
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def in_words(reason: State) -> str:
+    feature = {"value": "", "rms": " RMS"}.get(reason["feature"], f" {reason['feature']}")
+    if band := reason.get("band_hz"):
+        feature += f" at {band[0]:g}-{band[1]:g} Hz"
+    value, other = (
+        f"{reason[key]:.12g} {reason['unit']}".strip()
+        for key in ("value", "limit" if "limit" in reason else "baseline")
+    )
+    against = "past its limit of" if "limit" in reason else "against a normal"
+    return f"{reason['channel']}{feature.replace('_', ' ')} is {value}, {against} {other}"

@@ -1,0 +1,121 @@
+import threading
+import time
+from datetime import timedelta
+
+import numpy as np
+import pytest
+import torch
+from bytewax.testing import TestingSource
+
+from brinell.core.plant import Lstm
+from brinell.core.records import Assessed
+from brinell.models import lstm, lstm_training
+from brinell.operators.lstm import Trainer
+from support import blocks, hum, profile, run_flow
+
+SETTINGS = Lstm()
+LOOKBACK = SETTINGS.lookback
+
+
+def cycle(count, seed=0, phases=3, series=2):
+    """RWE that goes round a machine cycle."""
+    rng = np.random.default_rng(seed)
+    energy = np.exp(rng.normal(0, 0.5, (phases, series, 6))[np.arange(count) % phases])
+    energy *= 1 + 0.03 * rng.standard_normal(energy.shape)
+    return energy / energy.sum(axis=2, keepdims=True)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return lstm_training.train(cycle(500), 500, SETTINGS)
+
+
+def test_the_network_is_three_torch_lstm_layers_and_a_softmax(model):
+    rwe, reference = cycle(LOOKBACK + 1), torch.nn.LSTM(6, SETTINGS.hidden, num_layers=3)
+    own = {name: torch.tensor(array[1]) for name, array in model.items() if name != "lookback"}
+    halved = torch.tensor([1, 1, 0.5, 1]).repeat_interleave(SETTINGS.hidden)
+    with torch.no_grad():
+        for layer in range(3):
+            getattr(reference, f"weight_ih_l{layer}")[:] = (own[f"input{layer}"] * halved).T
+            getattr(reference, f"weight_hh_l{layer}")[:] = (own[f"recurrent{layer}"] * halved).T
+            getattr(reference, f"bias_ih_l{layer}")[:] = own[f"bias{layer}"][0] * halved
+            getattr(reference, f"bias_hh_l{layer}")[:] = 0
+        hidden, _ = reference((torch.tensor(rwe[:-1, 1]).float() - own["centre"]) / own["spread"])
+        expected = (hidden[-1] @ own["dense"] + own["dense_bias"][0]).softmax(dim=0)
+    np.testing.assert_allclose(lstm.forecast([(model, rwe)])[0].rwe[0, 1], expected, atol=1e-6)
+
+
+def test_it_learns_a_cycle_and_flags_a_skipped_step(model):
+    rwe = cycle(3000)
+    (normal,) = lstm.forecast([(model, rwe)])
+    assert np.mean((normal.rwe - rwe[LOOKBACK:]) ** 2) < rwe.var(axis=0).mean() / 10
+    assert normal.flags.mean() < 0.01
+    (skipped,) = lstm.forecast([(model, np.delete(rwe, 100, axis=0))])
+    assert skipped.flags[100 - LOOKBACK].mean() > 0.5
+
+
+def test_on_noise_about_one_band_in_370_is_flagged():
+    rwe = cycle(20_000, phases=1)
+    model = lstm_training.train(rwe[:500], 500, SETTINGS)
+    assert 0.001 < lstm.forecast([(model, rwe[500:])])[0].flags.mean() < 0.006
+
+
+def test_machines_stacked_together_get_their_own_forecasts(model):
+    other = lstm_training.train(cycle(100, 1, series=3), 100, Lstm(loss="mae"), epochs=2)
+    wide = lstm_training.train(cycle(100, 2), 100, Lstm(hidden=5, lookback=1), epochs=2)
+    jobs = [
+        (model, cycle(40)),
+        (other, cycle(47, 1, series=3)),
+        (wide, cycle(9)),
+        (model, cycle(5)),
+    ]
+    for together, job in zip(lstm.forecast(jobs), jobs, strict=True):
+        np.testing.assert_array_equal(together.rwe, lstm.forecast([job])[0].rwe)
+
+
+def test_training_repeats_exactly(model):
+    np.testing.assert_equal(lstm_training.train(cycle(500), 500, SETTINGS), model)
+
+
+@pytest.mark.parametrize("count", [3, 12, 200])
+def test_a_series_with_too_little_data_forecasts_nothing(count):
+    rwe = cycle(count)
+    rwe[:, 0] = np.nan
+    model = lstm_training.train(rwe, count, SETTINGS)
+    (forecast,) = lstm.forecast([(model, cycle(50))])
+    assert np.isnan(forecast.rwe[:, 0]).all()
+    assert np.isfinite(forecast.rwe[:, 1]).all() == (count == 200)
+    assert not forecast.flags[:, 0].any()
+
+
+def forecasts(run):
+    return run.column(lambda a: a.forecast.score if a.forecast else np.full(len(a.rows), np.nan))
+
+
+def test_a_late_model_stalls_no_other_machine_and_changes_no_result():
+    class Late(Trainer):
+        """Its one thread is busy until the other machine's windows are all through."""
+
+        def __init__(self):
+            super().__init__(patient=False)
+            self.free = threading.Event()
+            self._pool.submit(self.free.wait)
+
+    trainer, slow = Late(), profile(lstm={"enabled": True})
+    messages = blocks(hum(200), 2000) + blocks(hum(200), 2000, machine="other")
+
+    def release():
+        yield from messages
+        yield TestingSource.PAUSE(timedelta(seconds=0.5))
+        trainer.free.set()
+        trainer._pool.submit(time.sleep, 0).result()
+        yield TestingSource.PAUSE(timedelta(seconds=0.5))
+        yield from blocks(hum(1), machine="other")
+
+    run = run_flow(release(), slow, profile("other"), batch=1, trainer=trainer)
+    order = [(a.machine, bool(a.forecast)) for a in run.outcomes if isinstance(a, Assessed)]
+    assert order[: order.index(("m", True))].count(("other", False)) == len(messages) // 2
+
+    prompt = forecasts(run_flow(messages, slow, profile("other")))
+    np.testing.assert_array_equal(forecasts(run), prompt)
+    assert np.isfinite(prompt).argmax() == 100 + SETTINGS.handover
