@@ -2,7 +2,7 @@ PACKAGES := cli connectors console core flows models operators
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint format constraints
+.PHONY: setup demo test lint format constraints bench-quality
 
 setup: $(READY)
 
@@ -27,6 +27,11 @@ lint: $(READY)
 	@for name in $(PACKAGES); do ln -sfn ../../../$$name build/typing/brinell/$$name; done
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package brinell
 	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
+
+bench-quality: $(READY)
+	@test -n "$(BRINELL_DATA)" || { echo "Name the recordings' folder: make $@ BRINELL_DATA=DIR"; exit 1; }
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/quality.py "$(BRINELL_DATA)"
 
 format: $(READY)
 	$(BIN)/ruff format .

@@ -97,6 +97,22 @@ def train(
 
 
 @app.command()
+def evaluate(
+    results: Annotated[Path, Argument(metavar="DIR", help="The output folder of a replay.")],
+    labels: Annotated[
+        list[Path],
+        Argument(metavar="LABELS...", help="The recordings, or files of labelled intervals."),
+    ],
+    column: Annotated[str | None, Option(help="By default anomaly, label, fault or class.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+) -> None:
+    """Score a run against known labels, window by window."""
+    from brinell.cli.evaluate import evaluate
+
+    evaluate(results, labels, column, as_json)
+
+
+@app.command()
 def run(
     plant: PlantFile,
     line: Line = None,

@@ -1,5 +1,6 @@
 """windows.parquet and events.jsonl. They take their names only once they are complete."""
 
+import json
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -33,6 +34,7 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
     types = {
         "machine": pa.string(),
         "time": pa.timestamp("ns", "UTC") if dated else pa.float64(),
+        "end": pa.timestamp("ns", "UTC") if dated else pa.float64(),
         "warmup": pa.bool_(),
         "condition": pa.int32(),
         "alarm": pa.bool_(),
@@ -51,7 +53,8 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
     for profile in profiles.values():
         for name in _forecast_names(profile):
             types |= {f"{name}_predicted": pa.float32(), f"{name}_flag": pa.bool_()}
-    return pa.schema(types, {"brinell_version": "1"})
+    rates = {name: profile.machine.lead_sensor.rate for name, profile in profiles.items()}
+    return pa.schema(types, {"brinell_version": "1", "sample_rates_hz": json.dumps(rates)})
 
 
 class Results:
@@ -88,6 +91,7 @@ class Results:
         profile, rows, verdicts = self._profiles[assessed.machine], assessed.rows, assessed.verdicts
         values: dict[str, Any] = {
             "time": rows.time if self._dated else rows.time / SECOND,
+            "end": rows.end if self._dated else rows.end / SECOND,
             "warmup": assessed.warmup < 1,
             "condition": verdicts.condition,
             "alarm": verdicts.alarm,

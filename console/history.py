@@ -37,6 +37,12 @@ class History:
         if len(self.events) < MAX_EVENTS:
             self.events.append(event)
 
+    @property
+    def culprit(self) -> str | None:
+        """The channel that the first incident names first."""
+        reasons = (reason for event in self.events for reason in event.details.get("reasons", []))
+        return next((reason["channel"] for reason in reasons), None)
+
     def add(self, assessed: Assessed) -> None:
         rows, verdicts, forecast = assessed.rows, assessed.verdicts, assessed.forecast
         judged = assessed.warmup == 1

@@ -65,6 +65,7 @@ class AadAdp:
             (
                 state["centre"],
                 state["gain"],
+                state["weight"],
                 reducers,
                 state["limits"],
                 state["leap"],
@@ -99,6 +100,10 @@ class AadAdp:
         leapt = distances[nearest] < state["limits"][nearest, SUDDEN] / 2 and leaps[-1].max() > 1
         chosen = np.maximum(weights[nearest], leaps) if leapt else weights[nearest]
         return Explanation(nearest, state["centre"][nearest].copy(), chosen)
+
+    @property
+    def normal_conditions(self) -> int:
+        return len(self.state["centre"])
 
     def calm(self) -> None:
         anomaly.calm(self.state)

@@ -131,8 +131,13 @@ class PaperAadAdp:
             "numbers": np.zeros(MAX_CLOUDS, np.int64),
         }
         self.state["scalars"][_DENSITY] = 1
-        self.state["normal"] = self.judge(rows).condition[-1:]
+        conditions = self.judge(rows).condition
+        self.state["normal"] = np.array([conditions[-1], self.state["scalars"][_FOUND]], np.int64)
         self.calm()
+
+    @property
+    def normal_conditions(self) -> int:
+        return int(self.state["normal"][1])
 
     def calm(self) -> None:
         self.state["scalars"][[_ANOMALOUS, _STREAK]] = 0

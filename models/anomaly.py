@@ -61,12 +61,17 @@ def _distance(standard: Floats, reducer: Floats) -> float:
 
 
 @compiled
-def _leap(row: Floats, known: Bools, level: Floats, leaps: Floats, following: float) -> float:
-    """The largest leap, squared, as a share of its limit. Levels follow all but the leaps."""
+def _leap(
+    row: Floats, known: Bools, centre: Floats, level: Floats, leaps: Floats, following: float
+) -> float:
+    """The largest leap, squared, as a share of its limit. Levels follow all but the leaps.
+
+    A move back towards the baseline is none.
+    """
     farthest = 0.0
     for i in range(len(row)):
         if known[i]:
-            share = ((row[i] - level[i]) / leaps[i]) ** 2
+            share = (min(abs(row[i] - level[i]), abs(row[i] - centre[i])) / leaps[i]) ** 2
             farthest = max(farthest, share)
             if share < 1:
                 level[i] += following * (row[i] - level[i])
@@ -107,13 +112,13 @@ def judge(
     rows: Floats,
     known: Bools,
     holds: tuple[int, int],
-    baseline: tuple[Floats, Floats, Floats, Floats, Floats, Floats],
+    baseline: tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats],
     state: tuple[Floats, Floats, Floats, Floats],
     out: tuple[Ints, Bools, Bools, Floats],
 ) -> None:
     """For rows that share their known features: the nearest condition, outside, alarm, score."""
     hold, changeover = holds
-    centres, gains, reducers, bounds, leaps, envelope = baseline
+    centres, gains, weights, reducers, bounds, leaps, envelope = baseline
     shifts, scatters, levels, tracks = state
     standards, work = np.zeros(centres.shape), np.zeros(centres.shape[1])
     for index, row in enumerate(rows):
@@ -131,8 +136,8 @@ def judge(
             bounds[near],
             reducers[near],
         )
-        leap = _leap(row, known, levels[near], leaps[near], tracks[_FOLLOWING])
-        sudden = max(distance / limits[SUDDEN], leap)
+        leap = _leap(row, known, centres[near], levels[near], leaps[near], tracks[_FOLLOWING])
+        sudden = max((distance - limits[USUAL]) / (limits[SUDDEN] - limits[USUAL]), leap)
         outside, alarm = sudden > 1, tracks[_ALARM] > 0
         tracks[_SINCE_CHANGE] = tracks[_SINCE_CHANGE] + 1 if near == tracks[_NEAREST] else 0
         tracks[_NEAREST] = near
@@ -150,9 +155,9 @@ def judge(
             shift[i] += weight * (tamed * standard[i] - shift[i]) if known[i] else 0.0
         from_shift = _distance(work, reducer)
         scatters[near] += weight * (min(from_shift, limits[TAME]) - scatters[near])
+        shifted = 0.0
         for i in range(len(row)):
-            work[i] = shift[i] if known[i] else 0.0
-        shifted = _distance(work, reducer)
+            shifted += weights[near, i] * shift[i] ** 2 if known[i] else 0.0
 
         if alarm and _is_over(tracks, (from_shift - distance) / 2, shifted, scatters[near], limits):
             tracks[_LULL] = np.inf if tracks[_RECOVERY] > tracks[_PROOF] else 0

@@ -76,6 +76,11 @@ class Assessor:
         assessed = Assessed(rows, forecast, verdict, progress, contexts, components)
         return assessed, Grounds(alarms, scores)
 
+    @property
+    def normal_conditions(self) -> int:
+        learner = self.operating.learners.get(0)
+        return learner.detector.normal_conditions if learner and learner.ready else 1
+
     def _progress(self, rows: Rows) -> Floats:
         """Only windows that can teach something count: running, with a lead channel working."""
         if not self._warming:

@@ -7,7 +7,7 @@ from brinell.models import limits, spread
 from brinell.models.detector import Arrays, Task
 
 _MONTH = 30 * 86_400
-_WIDENING = (3.0, 10.0)
+_WIDENING = (3.0, 18.0)
 _STEEPNESS = 2
 """A wandering share is rough, so it counts in full only where it is nearly all."""
 _CHANGEOVER_ROWS = (20, 1000)
@@ -40,14 +40,16 @@ def fit(
         whole = spread.fit(tamed, shrinkage, extra)
         jumps = np.flatnonzero(breaks[members] | (np.diff(members, prepend=-2) > 1))
         folds = spread.held_out(tamed, shrinkage, extra)
-        bounds, outside[members] = limits.calibrate(rows[members], jumps, folds, chance)
         variance = tamed.var(axis=0, ddof=1) + least**2
+        found = limits.calibrate(rows[members], jumps, folds, variance, widening, chance)
+        outside[members] = found.outside
         parts.append(
             {
                 "centre": whole.centre,
                 "gain": whole.gain,
                 "factors": whole.factors,
-                "limits": bounds,
+                "limits": found.limits,
+                "weight": 1 / (np.where(whole.gain > 0, whole.gain, 1) ** 2 * found.band),
                 "variance": variance,
                 "wander": wander,
                 "widened": extra > 2 * variance,

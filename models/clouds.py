@@ -19,6 +19,8 @@ _BORROWED = 5
 _MISS_SIGMAS = 3.0
 _YOUNG_SCATTER = 0.1
 _AGREEMENT = 2.5
+_SURPRISE = 1.0
+_ERRATIC = 0.2
 
 _CURRENT, _NORMAL, _FOUND, _MISSES, _RIVAL, _RIVAL_ROWS, _SEEN = range(7)
 _NUMBER, _ROWS, _USUAL, _SCATTER, _VOLUME, _LAST_SEEN = range(6)
@@ -32,6 +34,8 @@ def start(centres: Floats, variances: Floats, least: Floats, current: int, hold:
     spare = [(0, MAX_CLOUDS - normal), (0, 0)]
     facts = np.zeros((MAX_CLOUDS, _LAST_SEEN + 1))
     facts[:normal, _NUMBER], facts[:normal, _ROWS] = np.arange(normal), _MEMORY
+    facts[:normal, _VOLUME] = [_volume(variance) for variance in variances]
+    facts[:normal, _SCATTER] = _ERRATIC
     tally = np.zeros(_SEEN + 1, np.int64)
     tally[_CURRENT], tally[_NORMAL], tally[_FOUND] = current, normal, normal
     return {
@@ -90,7 +94,7 @@ def _absorb(row: Floats, cloud: int, clouds: Clouds) -> None:
             step = min(max(step, -5 * np.sqrt(variance[i])), 5 * np.sqrt(variance[i]))
             centre[i] += pull * step
             variance[i] = max(variance[i] + widen * (step * step - variance[i]), least[i])
-    surprise = min(np.log(max(distance, 0.5)) - facts[_USUAL], 2.0)
+    surprise = min(np.log(max(distance, 0.5)) - facts[_USUAL], _SURPRISE)
     facts[_USUAL] += widen * surprise
     facts[_SCATTER] += widen * (surprise**2 - facts[_SCATTER])
 
@@ -107,7 +111,7 @@ def _middle(recent: Floats) -> Floats:
 @compiled
 def _settle(recent: Floats, clouds: Clouds, tally: Ints) -> None:
     """After misses in a row: move to the cloud that holds them, or start one, or stay."""
-    centres, variances, facts, _ = clouds
+    centres, variances, facts, least = clouds
     here, middle = tally[_CURRENT], _middle(recent)
     best, closest = -1, 1.0
     for cloud in range(MAX_CLOUDS):
@@ -125,9 +129,12 @@ def _settle(recent: Floats, clouds: Clouds, tally: Ints) -> None:
         best = tally[_NORMAL] + _least_wanted(facts[tally[_NORMAL] :], here - tally[_NORMAL])
         for i in range(len(middle)):
             centres[best, i] = centres[here, i] if np.isnan(middle[i]) else middle[i]
-            variances[best, i] = variances[here, i]
+            own = np.nansum((recent[:, i] - middle[i]) ** 2)
+            variances[best, i] = max(
+                (own + _BORROWED * variances[here, i]) / (len(recent) - 1 + _BORROWED), least[i]
+            ) * (variances[here, i] > 0)
         facts[best, _NUMBER], facts[best, _ROWS] = tally[_FOUND], len(recent)
-        facts[best, _USUAL] = np.log(max(2 * scatter, 1.5))
+        facts[best, _USUAL] = np.log(1.5)
         facts[best, _SCATTER] = _YOUNG_SCATTER
         tally[_FOUND] += 1
     tally[_CURRENT], tally[_MISSES] = best, 0
@@ -166,17 +173,32 @@ def _merge(clouds: Clouds, tally: Ints) -> None:
 
 
 @compiled
-def _likeliest(row: Floats, distance: float, clouds: Clouds, tally: Ints) -> int:
-    """The cloud that explains a row clearly better than the current one does, or -1."""
+def _likeliest(row: Floats, distance: float, normal: int, clouds: Clouds, tally: Ints) -> int:
+    """The cloud that explains a row clearly better than the current one does, or -1.
+
+    Of the normal ones it can only be `normal`, the one that the baseline has it within.
+    """
     centres, variances, facts, _ = clouds
     here, best = tally[_CURRENT], -1
     lowest = distance + facts[here, _VOLUME] - 0.5
     for cloud in range(MAX_CLOUDS):
-        if cloud != here and facts[cloud, _ROWS] >= 10 and cloud >= tally[_NORMAL]:
+        if cloud == normal or (
+            cloud != here and facts[cloud, _ROWS] >= 10 and cloud >= tally[_NORMAL]
+        ):
             away = _distance(row, centres[cloud], variances[cloud])
             if away + facts[cloud, _VOLUME] < lowest and away < _reach(facts[cloud], len(row)):
                 best, lowest = cloud, away + facts[cloud, _VOLUME]
     return best
+
+
+@compiled
+def _patience(row: Floats, hold: int, clouds: Clouds, tally: Ints) -> int:
+    """A cloud that is young or erratic is given twice the misses, unless they are gross."""
+    centres, variances, facts, _ = clouds
+    here = tally[_CURRENT]
+    settled = facts[here, _SCATTER] < _ERRATIC and facts[here, _ROWS] > 4 * hold
+    gross = _distance(row, centres[here], variances[here]) > 10 * _reach(facts[here], len(row))
+    return hold if here < tally[_NORMAL] or settled or gross else 2 * hold
 
 
 @compiled
@@ -196,12 +218,15 @@ def assign(
         nearest, outside, alarm = judged[0][index], judged[1][index], judged[2][index]
         tally[_SEEN] += 1
         recent[tally[_SEEN] % hold] = row
+        if alarm and not outside:  # An erratic baseline has wide limits, but a usual shape.
+            away = _distance(row, centres[nearest], variances[nearest])
+            outside = away > _reach(facts[nearest], len(row))
         rival, missed = -1 if outside else nearest, outside
         if here >= tally[_NORMAL]:
             distance = _distance(row, centres[here], variances[here])
             missed = distance > _reach(facts[here], len(row))
             if not missed and alarm:
-                rival = _likeliest(row, distance, clouds, tally)
+                rival = _likeliest(row, distance, rival, clouds, tally)
             if not missed:
                 # The misses before this row were the cloud's own tail after all.
                 for back in range(min(tally[_MISSES], hold - 1), -1, -1):
@@ -216,6 +241,6 @@ def assign(
         tally[_RIVAL] = rival
         if rival >= 0 and facts[rival, _ROWS] and tally[_RIVAL_ROWS] >= hold:
             tally[_CURRENT], tally[_MISSES] = rival, 0
-        elif alarm and outside and tally[_MISSES] >= hold:
+        elif alarm and outside and tally[_MISSES] >= _patience(row, hold, clouds, tally):
             _settle(recent, clouds, tally)
         out[index] = facts[tally[_CURRENT], _NUMBER]

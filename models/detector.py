@@ -55,6 +55,11 @@ class Detector(Protocol):
 
     def judge(self, rows: Floats) -> Verdicts: ...
 
+    @property
+    def normal_conditions(self) -> int:
+        """How many `fit` found. They have the lowest numbers."""
+        ...
+
     def explain(self, rows: Floats) -> Explanation:
         """From what `fit` learned alone, so the answer is the same whenever it is asked."""
         ...

@@ -21,14 +21,14 @@ class Learner:
 
     def __init__(self, task: Task, needed: int) -> None:
         self._task, self._needed = task, needed
-        self._detector = DETECTORS[task.settings.method](task)
+        self.detector = DETECTORS[task.settings.method](task)
         self._sample = WarmupSample(min(4096, max(512, _SAMPLE_VALUES // len(task.logarithmic))))
         self._absent = np.zeros(len(task.logarithmic), bool)
         self._late: Learner | None = None
 
     @property
     def ready(self) -> bool:
-        return bool(self._detector.state)
+        return bool(self.detector.state)
 
     def judge(self, rows: Floats, warming: bool) -> Verdicts:
         """Rows that are learned from get no score. A row of only NaN changes nothing."""
@@ -50,7 +50,7 @@ class Learner:
             return
         rows = sample.rows()
         self._set_absent(np.isnan(rows).mean(axis=0) > 0.5)
-        self._detector.fit(np.where(self._absent, np.nan, rows), sample.run, sample.seen)
+        self.detector.fit(np.where(self._absent, np.nan, rows), sample.run, sample.seen)
         sample.clear()
 
     def _set_absent(self, absent: Bools) -> None:
@@ -60,7 +60,7 @@ class Learner:
             self._late = Learner(task, self._needed)
 
     def _judge(self, rows: Floats) -> Verdicts:
-        verdicts = self._detector.judge(rows)
+        verdicts = self.detector.judge(rows)
         if self._late:
             late = self._late.judge(np.ascontiguousarray(rows[:, self._absent]), warming=False)
             verdicts.alarm[:] |= late.alarm
@@ -68,7 +68,7 @@ class Learner:
         return verdicts
 
     def explain(self, rows: Floats) -> Explanation:
-        found = self._detector.explain(rows)
+        found = self.detector.explain(rows)
         if self._late and self._late.ready:
             late = self._late.explain(rows[:, self._absent])
             found.normal[self._absent], found.weights[:, self._absent] = late.normal, late.weights
@@ -76,21 +76,21 @@ class Learner:
 
     def calm(self) -> None:
         if self.ready:
-            self._detector.calm()
+            self.detector.calm()
         if self._late:
             self._late.calm()
 
     def snapshot(self) -> State:
         return {
             "sample": self._sample.snapshot(),
-            "detector": {name: array.copy() for name, array in self._detector.state.items()},
+            "detector": {name: array.copy() for name, array in self.detector.state.items()},
             "absent": self._absent,
             "late": self._late and self._late.snapshot(),
         }
 
     def restore(self, state: State) -> None:
         self._sample.restore(state["sample"])
-        self._detector.state = {name: array.copy() for name, array in state["detector"].items()}
+        self.detector.state = {name: array.copy() for name, array in state["detector"].items()}
         self._set_absent(state["absent"])
         if self._late:
             self._late.restore(state["late"])

@@ -1,5 +1,6 @@
 """Alarm limits for one normal condition, from rows that its fit did not see."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist
 
@@ -26,38 +27,51 @@ def deviations(chance: float) -> float:
     return -NormalDist().inv_cdf(chance)
 
 
-def calibrate(
-    rows: Floats, breaks: Ints, folds: list[tuple[slice, Spread]], chance: float
-) -> tuple[Floats, Bools]:
-    """The limits, and which rows lie beyond the first.
+@dataclass(frozen=True)
+class Calibration:
+    limits: Floats
+    band: Floats
+    """For each feature, the variance against which a lasting shift is measured."""
+    outside: Bools
+    """The rows that lie beyond the limit for single rows."""
 
-    `chance` is that of a false alarm per row. `breaks` are rows that follow a jump in time.
-    """
-    standard = [spread.standardise(rows[part]) for part, spread in folds]
-    single = np.concatenate([s.distances(z) for (_, s), z in zip(folds, standard, strict=True)])
+
+def calibrate(
+    rows: Floats,
+    breaks: Ints,
+    folds: list[tuple[slice, Spread]],
+    variance: Floats,
+    widening: float,
+    chance: float,
+) -> Calibration:
+    """`chance` is that of a false alarm per row. `breaks` are rows that follow a jump in time."""
+    single = np.concatenate([each.distances(each.standardise(rows[part])) for part, each in folds])
     sudden = _sudden_limit(single, chance)
     # Among many features, small drifts add up: allow them half of a usual row's distance.
     least = max(LEAST_SHIFT**2, float(np.median(single)) / 2)
     tame = min(sudden, least / (_SPIKES * SMOOTHING) ** 2)
+    usual = float(np.minimum(single, tame).mean())
 
-    shifted, scatter = [], np.minimum(single, tame)
-    usual = float(scatter.mean())
-    excess = (scatter - usual)[:, None]
-    for (part, spread), z in zip(folds, standard, strict=True):
-        z *= np.sqrt(tame / np.maximum(single[part], tame))[:, None]
-        inside = breaks[(breaks > part.start) & (breaks < part.stop)] - part.start
-        for first, stop in pairwise([0, *inside, len(z)]):
-            _smooth(z[first:stop])
-            _smooth(excess[part][first:stop])
-        shifted.append(spread.distances(z))
+    centre = np.mean([each.centre for _, each in folds], axis=0)
+    shifts = (rows - centre) * np.sqrt(tame / np.maximum(single, tame))[:, None]
+    excess = (np.minimum(single, tame) - usual)[:, None]
+    for first, stop in pairwise(sorted({0, *breaks.tolist(), len(rows)})):
+        _smooth(shifts[first:stop])
+        _smooth(excess[first:stop])
+
+    # What the running mean showed beyond the noise would have gone further, given longer.
+    slow = np.maximum((shifts**2).mean(axis=0) - variance * SMOOTHING / 2, 0)
+    share = np.minimum(np.divide(slow, variance, out=np.zeros_like(slow), where=slow > 0), 1)
+    band = variance + widening**2 * slow * share**2
+    band[variance == 0] = np.inf
     sigmas = deviations(chance)
-    lasting = max(_extrapolate(np.concatenate(shifted), sigmas), least)
-    # A running mean of squares is skewed as its logarithm is not.
-    swing = np.log(np.maximum(usual + excess, 1e-9) / max(usual, 1e-9)).clip(min=0)
-    restless = max(
-        usual * np.exp(sigmas * np.sqrt(2 * np.mean(swing**2))), usual + max(usual, 2 * least)
-    )
-    return np.array([sudden, lasting, restless, usual, tame]), single > sudden
+    lasting = max(_extrapolate((shifts**2 / band).sum(axis=1), sigmas), least)
+
+    # A running mean of squares is skewed, as its logarithm is not.
+    swing = np.log(np.maximum(1 + excess / max(usual, 1e-9), 1))
+    restless = usual * np.exp(sigmas * np.sqrt(2 * np.mean(swing**2)))
+    restless = max(restless, usual + max(usual, 2 * least))
+    return Calibration(np.array([sudden, lasting, restless, usual, tame]), band, single > sudden)
 
 
 @compiled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from brinell.core.records import Activity, Assessed, Event, Fault, Ints, State
-from brinell.models.contexts import Contexts
+from brinell.models.assessor import Assessor
 from brinell.models.profile import Profile
 
 FAULT_HOLD = 3
@@ -15,8 +15,8 @@ Told = list[tuple[int, Event]]
 
 
 class Notices:
-    def __init__(self, profile: Profile, contexts: Contexts) -> None:
-        self._profile, self._contexts = profile, contexts
+    def __init__(self, profile: Profile, assessor: Assessor) -> None:
+        self._profile, self._assessor = profile, assessor
         channels = len(profile.layout.channels)
         self._warmed, self._off = False, False
         self._newest = {"condition": 0, "context": -1}
@@ -37,9 +37,10 @@ class Notices:
         if self._warmed or assessed.warmup[-1] < 1:
             return []
         self._warmed, row = True, int(np.argmax(assessed.warmup == 1))
-        return [
-            self._event(assessed, row, "warmup_done", "Normal running is learned: now watching")
-        ]
+        found = self._assessor.normal_conditions
+        self._newest["condition"] = found - 1
+        normal = f"conditions 0 to {found - 1} are" if found > 1 else "condition 0 is"
+        return [self._event(assessed, row, "warmup_done", f"Now watching: {normal} normal")]
 
     def _activity(self, assessed: Assessed) -> Told:
         if not self._profile.machine.running:
@@ -63,7 +64,7 @@ class Notices:
         told = []
         for row in self._firsts("condition", assessed.verdicts.condition):
             number = int(assessed.verdicts.condition[row])
-            message = f"In condition {number} for the first time since warm-up"
+            message = f"A new way of running: condition {number}"
             told.append(self._event(assessed, row, "condition_found", message, condition=number))
         return told
 
@@ -72,7 +73,10 @@ class Notices:
         for row in (
             self._firsts("context", assessed.context) if self._profile.machine.contexts else ()
         ):
-            number, values = int(assessed.context[row]), self._contexts.describe(assessed.rows, row)
+            number, values = (
+                int(assessed.context[row]),
+                self._assessor.contexts.describe(assessed.rows, row),
+            )
             message = f"New context {number} ({values}): learning what is normal there"
             told.append(self._event(assessed, row, "context_found", message, context=number))
         return told

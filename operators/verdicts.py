@@ -21,7 +21,7 @@ class _Judging(Step[Forecasted, Outcome]):
         self._name = profile.name
         self._assessor = Assessor(profile)
         self._incidents = Incidents(profile, self._assessor)
-        self._notices = Notices(profile, self._assessor.contexts)
+        self._notices = Notices(profile, self._assessor)
         self._standing: Standing | None = None
         self._on_resume: list[Outcome] = []
 

@@ -177,7 +177,7 @@ def test_features_only_gives_the_same_results_in_fewer_bytes(kafka, start, tmp_p
         gateway.stops_cleanly()
 
     (raw, raw_events), (thin, thin_events) = (outputs(tmp_path / line) for line in lines)
-    assert raw[:200].drop_columns("time").equals(thin[:200].drop_columns("time"))
+    assert raw[:200].drop_columns(["time", "end"]).equals(thin[:200].drop_columns(["time", "end"]))
     told = [(event["kind"], event["message"]) for event in raw_events]
     assert [(event["kind"], event["message"]) for event in thin_events][: len(told)] == told
     assert "incident_opened" in dict(told)

@@ -13,6 +13,13 @@ _LATEST = 9e9
 """Seconds. Beyond this, nanoseconds overflow 64 bits."""
 
 
+def widest(kind: pa.DataType) -> pa.DataType:
+    """Later rows of a text file may be finer than those that its types were guessed from."""
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return pa.timestamp("ns", getattr(kind, "tz", None))
+    return pa.time64("ns") if pa.types.is_time(kind) else pa.float64()
+
+
 def nanoseconds(column: pa.Array) -> Ints:
     kind = column.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -21,7 +28,7 @@ def nanoseconds(column: pa.Array) -> Ints:
         exact = pa.time64("ns") if pa.types.is_time(kind) else pa.duration("ns")
     else:
         seconds = pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if not -_LATEST < seconds.min() <= seconds.max() < _LATEST:
+        if not -_LATEST < seconds.min(initial=0) <= seconds.max(initial=0) < _LATEST:
             odd = seconds[~(np.abs(seconds) < _LATEST)][0]
             raise InputError(f"the time column holds {odd:g}, which is not a time in seconds")
         return np.asarray(np.rint(seconds * SECOND), np.int64)

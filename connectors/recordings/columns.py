@@ -30,18 +30,23 @@ def check_header(head: pa.RecordBatch) -> None:
 def time_column(head: pa.RecordBatch) -> str | None:
     named = [each for each in head.schema if _TIME.fullmatch(each.name.strip())]
     stamped = [each for each in head.schema if pa.types.is_timestamp(each.type)]
+    if len(named) > 1 and not stamped and any(pa.types.is_date(each.type) for each in named):
+        raise InputError("the date and the time are in two columns: join them into one")
     for each in [*(named if len(named) == 1 else []), *stamped, *reversed(named)]:
-        if pa.types.is_temporal(each.type) or _is_number(each.type):
-            if pa.types.is_date(each.type) and len(named) > 1:
-                continue
-            return str(each.name)
-        text = head[each.name].drop_null().to_pylist()
-        odd = next((value for value in text if not _is_time(value)), None)
-        raise InputError(
-            f"column {each.name!r} holds {odd if odd is not None else text[:1]!r}: write every "
-            "time alike, as seconds or as ISO 8601 such as 2024-03-01 14:30:00"
-        )
+        check_times(head, each.name)
+        return str(each.name)
     return None
+
+
+def check_times(head: pa.RecordBatch, name: str) -> None:
+    if pa.types.is_temporal(head[name].type) or _is_number(head[name].type):
+        return
+    cells = head[name].drop_null().to_pylist() or [""]
+    odd = next((cell for cell in cells if not _is_time(cell)), cells[0])
+    raise InputError(
+        f"column {name!r} holds {odd!r}: write every time alike, as seconds or as ISO 8601 such "
+        "as 2024-03-01 14:30:00"
+    )
 
 
 def signal_columns(head: pa.RecordBatch, time: str | None, wanted: Sequence[str]) -> list[str]:

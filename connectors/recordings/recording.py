@@ -38,7 +38,7 @@ class Recording:
             if self._time:
                 kind = head[self._time].type
                 self.dated = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-                self._types[self._time] = _widest(kind)
+                self._types[self._time] = clock.widest(kind)
                 self.pace = clock.measure(clock.nanoseconds(head[self._time].drop_null()))
 
             self._notes = head.schema.metadata or {}
@@ -120,10 +120,3 @@ class Recording:
                 for index, (a, b) in enumerate(pairwise([0, *(jumps if split else []), count]))
                 if b > a
             ]
-
-
-def _widest(kind: pa.DataType) -> pa.DataType:
-    """Later rows of a text file may be finer than those that its types were guessed from."""
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return pa.timestamp("ns", getattr(kind, "tz", None))
-    return pa.time64("ns") if pa.types.is_time(kind) else pa.float64()

@@ -14,14 +14,15 @@ function pick(values, indices) {
   return indices.map((index) => values[index]);
 }
 
-function shade(time, flags, fillcolor, name) {
+function shade(time, flags, top, fillcolor, name) {
   const shapes = [];
   flags.forEach((on, index) => {
     if (!on) return;
     if (!flags[index - 1]) {
       shapes.push({
-        type: "rect", yref: "paper", y0: 0, y1: 1, x0: time[index], layer: "below", fillcolor,
-        line: { width: 0 }, name, legendgroup: name, showlegend: !shapes.length,
+        type: "rect", yref: "paper", y0: 0, y1: top, x0: time[index], layer: "below", fillcolor,
+        line: { width: 0 },
+        label: shapes.length ? {} : { text: name, textposition: "top left", font: { size: 11, color: "#566270" } },
       });
     }
     shapes.at(-1).x1 = time[Math.min(index + 1, time.length - 1)];
@@ -36,7 +37,7 @@ function trendTraces(data, series) {
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key).push(index);
   });
-  return [...groups].map(([condition, indices]) => ({
+  return [...groups].sort(([a], [b]) => a - b).map(([condition, indices]) => ({
     x: pick(data.time, indices), y: pick(series.level, indices), mode: "markers",
     name: condition < 0 ? "Warm-up" : `Condition ${condition}`, showlegend: condition >= 0,
     marker: condition < 0
@@ -46,7 +47,11 @@ function trendTraces(data, series) {
 }
 
 function scoreTraces(data) {
-  const line = (y, name, style) => ({ x: data.time, y, name, mode: "lines", line: style, yaxis: "y2", legend: "legend2" });
+  // A score may be zero, which a logarithmic axis cannot show.
+  const lift = (score) => (score === null ? null : Math.max(score, 0.1));
+  const line = (scores, name, style) => ({
+    x: data.time, y: scores.map(lift), name, mode: "lines", line: style, yaxis: "y2", legend: "legend2",
+  });
   return [
     line(data.lstmScore, "LSTM, worst band", { color: "#b3a3d6", width: 1 }),
     line(data.score, "Detector", { color: "#1c2530", width: 1.3 }),
@@ -75,24 +80,24 @@ function rweTraces(data, series) {
 
 function plotMachine(element, data, series) {
   const rows = series.bands.length ? [[0.71, 0.96], [0.4, 0.64], [0, 0.33]] : [[0.52, 0.94], [0, 0.41]];
+  const top = rows[0][1];
   const unit = series.unit ? ` (${series.unit})` : "";
   const feature = { rms: " RMS", mean: " mean", value: "" }[series.feature];
   const titles = [asText(series.name + feature + unit), "Score ÷ limit", "Relative wavelet energy"];
   const layout = {
-    font: FONT, margin: { t: 8, r: 8, b: 40, l: 56 }, hovermode: "closest", uirevision: series.name,
+    font: FONT, showlegend: true, margin: { t: 8, r: 8, b: 40, l: 56 }, hovermode: "closest", uirevision: series.name,
     xaxis: {
       ...AXIS, anchor: `y${rows.length}`, type: data.dated ? "date" : "linear",
       title: { text: data.dated ? "Time (UTC)" : "Time (s)" },
     },
-    shapes: [...shade(data.time, data.warmup, "#eef1f4", "Warm-up"), ...shade(data.time, data.alarm, "#fde7e5", "Alarm")],
+    shapes: [...shade(data.time, data.warmup, top, "#eef1f4", "Warm-up"), ...shade(data.time, data.alarm, top, "#fde7e5", "Alarm")],
   };
   rows.forEach((domain, row) => {
     const suffix = row ? row + 1 : "";
     layout[`yaxis${suffix}`] = { ...AXIS, domain, title: { text: titles[row] } };
-    layout[`legend${suffix}`] = { orientation: "h", x: 0, y: domain[1], yanchor: "bottom", bgcolor: "#fff0", itemsizing: "constant", maxheight: 48 };
+    layout[`legend${suffix}`] = { orientation: "h", x: 0, y: domain[1], yanchor: "bottom", bgcolor: "#fff0", itemsizing: row ? "trace" : "constant", maxheight: 60 };
   });
-  Object.assign(layout.yaxis2, { type: "log", dtick: 1 });
-  layout.legend2.itemsizing = layout.legend3 ? (layout.legend3.itemsizing = "trace") : "trace";
+  Object.assign(layout.yaxis2, { type: "log", tickvals: [0.1, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e5, 1e6] });
   Plotly.react(element, [...trendTraces(data, series), ...scoreTraces(data), ...rweTraces(data, series)], layout, CONFIG);
 }
 

@@ -1,0 +1,108 @@
+"""Known labels, from a recording's label column or from a file of intervals."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from brinell.connectors.recordings import clock, columns
+from brinell.connectors.recordings.tables import TableFile, open_table, reading
+from brinell.core.errors import InputError
+from brinell.core.records import SECOND
+
+_COLUMNS = ("anomaly", "label", "fault", "class")
+_NORMAL = ("", "0", "false", "normal", "healthy", "ok")
+_FOR_EVER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Interval:
+    """From `start` up to but not including `end`. Whatever lies in no interval is normal."""
+
+    start: int
+    end: int
+    fault: str
+
+
+def read_labels(
+    path: Path, column: str | None, rates: dict[str, float]
+) -> dict[str, list[Interval]]:
+    """By machine. `rates` holds the machines of the run."""
+    with reading(path):
+        table = open_table(path)
+        head = table.head()
+        names = {name.strip().casefold(): name for name in head.schema.names}
+        wanted = [column.casefold()] if column else _COLUMNS
+        label = next((names[each] for each in wanted if each in names), None)
+        if {"start", "end"} <= names.keys() and (label or not column):
+            return _from_intervals(table, head, names, label, path.stem, rates)
+        if label is None:
+            raise InputError(f"no label column among {', '.join(names.values())}: give --column")
+        machine = _machine(path.stem, rates)
+        return {machine: _from_column(table, head, label, rates[machine])}
+
+
+def _machine(name: str, rates: dict[str, float], named: bool = False) -> str:
+    if name in rates:
+        return name
+    if len(rates) == 1 and not named:
+        return next(iter(rates))
+    raise InputError(f"the run has no machine {name!r}. Its machines are {', '.join(rates)}")
+
+
+def _faults(labels: pa.Array) -> list[str]:
+    """Empty for normal."""
+    texts = [(text or "").strip() for text in labels.cast(pa.string()).to_pylist()]
+    texts = [re.sub(r"^(\d+)[.,]0+$", r"\1", text) for text in texts]
+    return ["" if text.casefold() in _NORMAL else text for text in texts]
+
+
+def _from_intervals(
+    table: TableFile,
+    head: pa.RecordBatch,
+    names: dict[str, str],
+    label: str | None,
+    stem: str,
+    rates: dict[str, float],
+) -> dict[str, list[Interval]]:
+    ends, owner = [names["start"], names["end"]], names.get("machine")
+    for name in ends:
+        columns.check_times(head, name)
+    types = {name: clock.widest(head[name].type) for name in ends}
+    types |= {name: pa.string() for name in (label, owner) if name}
+    found: dict[str, list[Interval]] = {machine: [] for machine in rates if owner}
+    for batch in table.batches(types):
+        batch = batch.filter(pc.or_(*(batch[name].is_valid() for name in ends)))
+        if any(batch[name].null_count for name in ends):
+            raise InputError("an interval lacks its start or its end")
+        starts, stops = (clock.nanoseconds(batch[name]).tolist() for name in ends)
+        faults = _faults(batch[label]) if label else ["fault"] * len(batch)
+        owners = batch[owner].cast(pa.string()).to_pylist() if owner else [stem] * len(batch)
+        for name, start, end, fault in zip(owners, starts, stops, faults, strict=True):
+            if end <= start:
+                raise InputError("an interval ends no later than it starts")
+            intervals = found.setdefault(_machine(name.strip(), rates, bool(owner)), [])
+            intervals += [Interval(start, end, fault)] if fault else []
+    return found
+
+
+def _from_column(table: TableFile, head: pa.RecordBatch, label: str, rate: float) -> list[Interval]:
+    time = columns.time_column(head)
+    types = {label: pa.string()} | ({time: clock.widest(head[time].type)} if time else {})
+    changes, done = [(-_FOR_EVER, "")], 0
+    for batch in table.batches(types):
+        batch = batch.filter(batch[time].is_valid()) if time else batch
+        times = clock.nanoseconds(batch[time]) if time else None
+        runs = pc.run_end_encode(batch[label])
+        firsts = np.append(0, runs.run_ends)[:-1]
+        for first, fault in zip(firsts, _faults(runs.values), strict=True):
+            start = round((done + first) * SECOND / rate) if times is None else int(times[first])
+            if start < changes[-1][0]:
+                raise InputError("its time goes backwards, so labels cannot be matched to windows")
+            changes += [(start, fault)] if fault != changes[-1][1] else []
+        done += len(batch)
+    spans = zip(changes, [*(start for start, _ in changes[1:]), _FOR_EVER], strict=True)
+    return [Interval(start, end, fault) for (start, fault), end in spans if fault]
