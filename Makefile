@@ -1,8 +1,9 @@
 PACKAGES := cli connectors console core flows models operators
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := .venv/.peers
 
-.PHONY: setup demo test lint format constraints bench-quality
+.PHONY: setup demo test lint format constraints bench bench-quality
 
 setup: $(READY)
 
@@ -28,9 +29,15 @@ lint: $(READY)
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package brinell
 	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
 
-bench-quality: $(READY)
-	@test -n "$(BRINELL_DATA)" || { echo "Name the recordings' folder: make $@ BRINELL_DATA=DIR"; exit 1; }
+$(PEERS): $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	@touch $@
+
+bench: $(PEERS)
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
+
+bench-quality: $(PEERS)
+	$(if $(BRINELL_DATA),,$(error Name the recordings' folder: make $@ BRINELL_DATA=DIR))
 	$(BIN)/python benchmarks/quality.py "$(BRINELL_DATA)"
 
 format: $(READY)

@@ -17,8 +17,8 @@ from quality_cases import CASES
 
 OURS = {
     "Brinell": {},
-    "With the LSTM's vote": {"lstm": {"alarm": True}},
-    "Paper's form": {"detection": {"method": "aad-adp-paper"}},
+    "No LSTM vote": {"lstm": {"alarm": False}},
+    "Paper's form": {"detection": {"method": "aad-adp-paper"}, "lstm": {"alarm": False}},
 }
 
 
@@ -65,7 +65,9 @@ def main(data):
         print(case.name, file=sys.stderr)
         for name, settings in OURS.items():
             runs = replay(case, settings)
-            columns[name].append(judge(case, [run["alarm"].to_numpy()[case.warmup :] for run in runs]))
+            columns[name].append(
+                judge(case, [run["alarm"].to_numpy()[case.warmup :] for run in runs])
+            )
         rows = [peers.watched(run, case.rate >= WAVEFORM_RATE) for run in runs]
         for name, peer in peers.PEERS.items():
             found = [peers.scores(peer, each, case.warmup) for each in rows]

@@ -54,7 +54,9 @@ def tennessee_eastman(data):
 
 def bearings(data):
     def read(name):
-        return pq.read_table(data / f"cwru/{name}_0hp_48k.parquet", columns=["drive_end", "fan_end"])
+        return pq.read_table(
+            data / f"cwru/{name}_0hp_48k.parquet", columns=["drive_end", "fan_end"]
+        )
 
     healthy = read("normal")
     machines = {
@@ -91,7 +93,10 @@ def hydraulic(data):
         learned = normal[np.linspace(0, len(normal) - 1, 100).astype(int)]
         rest = np.setdiff1d(np.flatnonzero(cool | (part == "cooler")), learned)
         cycles = np.concatenate([learned, rest[::-1] if part == "cooler" else rest])
-        machines[part] = table.take((cycles[:, None] * 60 + np.arange(60)).ravel()), ~good[cycles] * 1
+        machines[part] = (
+            table.take((cycles[:, None] * 60 + np.arange(60)).ravel()),
+            ~good[cycles] * 1,
+        )
     return Case("Hydraulic rig", 1, 60, 100, machines)
 
 
@@ -115,4 +120,13 @@ def broken_rhythm(_):
     return Case("Broken rhythm", 1000, 256, 600, {"m": (table, np.repeat([0, 1], [3000, 1000]))})
 
 
-CASES = (skab, tennessee_eastman, bearings, motor, hydraulic, broken_rhythm, healthy_pump, two_loads)
+CASES = (
+    skab,
+    tennessee_eastman,
+    bearings,
+    motor,
+    hydraulic,
+    broken_rhythm,
+    healthy_pump,
+    two_loads,
+)

@@ -14,7 +14,9 @@ from brinell.models.streaks import streaks
 
 
 def watched(windows, waveform):
-    kinds = ("_variance", "_kurtosis", "_band_") if waveform else ("_value", "_mean", "_peak_to_peak")
+    kinds = (
+        ("_variance", "_kurtosis", "_band_") if waveform else ("_value", "_mean", "_peak_to_peak")
+    )
     names = [name for name in windows.column_names if any(kind in name for kind in kinds)]
     rows = np.stack([windows[name].to_numpy() for name in names], axis=1).astype(float)
     return np.log(rows + 1e-12) if waveform else rows
@@ -38,7 +40,7 @@ def half_space_trees(learned, others):
 
 PEERS = {"PyOD k-NN": knn, "River HST": half_space_trees}
 
-SETTINGS = list(product((0, 0.5, 1, 2, 4, 8, 16), (1, 5, 20), (1, 3, 10)))
+SETTINGS = list(product((-0.75, -0.5, -0.25, 0, 0.5, 1, 2, 4, 8, 16), (1, 5, 20), (1, 3, 10)))
 """The margin over the 99th percentile, in units of its distance from the median; the windows
 that scores are averaged over; and the windows in a row that raise the alarm."""
 

@@ -33,7 +33,7 @@ class Detection(Table):
 
 class Lstm(Table):
     enabled: bool = True
-    alarm: bool = False
+    alarm: bool = True
     hidden: int = Field(8, ge=1, le=256)
     lookback: int = Field(4, ge=1, le=MAX_LOOKBACK)
     loss: Literal["mse", "mae"] = "mse"

@@ -158,6 +158,8 @@ class Forecast:
     """[window, channel, band]"""
     sigmas: Floats
     """The same shape: how far each band's error lies from its normal fit."""
+    surprised: Bools
+    """Whether a band that is usually well predicted was missed by more than it usually varies."""
 
     LIMIT = 3.0
 

@@ -95,10 +95,11 @@ class AadAdp:
         weights = standard * (standard - standard @ reducers.swapaxes(1, 2) @ reducers)
         distances = weights[:, -1].sum(axis=1)
         nearest = int(np.argmin(distances / state["limits"][:, SUDDEN]))
-        # A leap lies within its feature's wide band, so only it can explain an alarm so near.
-        leaps = (offsets[nearest] / state["leap"][nearest]) ** 2
-        leapt = distances[nearest] < state["limits"][nearest, SUDDEN] / 2 and leaps[-1].max() > 1
-        chosen = np.maximum(weights[nearest], leaps) if leapt else weights[nearest]
+        chosen = weights[nearest]
+        if distances[nearest] < state["limits"][nearest, SUDDEN]:  # So another test raised it.
+            shifts = state["weight"][nearest] * standard[nearest] ** 2
+            leaps = (offsets[nearest] / state["leap"][nearest]) ** 2
+            chosen = np.maximum.reduce([chosen, shifts, leaps * (leaps > 1) * (1 + shifts.max())])
         return Explanation(nearest, state["centre"][nearest].copy(), chosen)
 
     @property

@@ -2,7 +2,7 @@
 
 - sudden: several rows in a row lie beyond the limit for single rows;
 - lasting: the rows' running mean has shifted, though each may look harmless;
-- restless: rows scatter about that mean far more than they did;
+- restless: rows lie on average far further out than they did;
 - leap: a feature that wanders, and so has a wide band, moves quickly from its own recent level.
 
 Nothing adapts but that recent level, so slow wear is never learned away.
@@ -18,33 +18,30 @@ from brinell.models.limits import LASTING, RESTLESS, SMOOTHING, SUDDEN, TAME, US
 
 _RELEASE_ROWS = 5
 """Rows in a row inside the limit, for an alarm to end."""
+_RELAPSE_ROWS = 20
+"""An alarm that is back within this many rows ended too soon, and next time takes as many."""
 _SETTLING = 200
 """Rows over which a machine settles after trouble. Until then, a lesser shift is no new alarm."""
 
-_CHATTER = 1000
-"""An alarm that fades and is back within this many rows is held on through such lulls."""
-
+# Places in `tracks`. Those before _PROOF change from row to row.
 _ALARM, _OUTSIDE, _ASTRAY, _INSIDE, _RECOVERY, _UNSETTLED, _NEAREST, _SINCE_CHANGE = range(8)
-_LULL, _LINGER, _PROOF, _FOLLOWING = range(8, 12)
+_WARY, _RELAPSED, _PROOF, _FOLLOWING = range(8, 12)
 
 
 def start(baseline: Arrays, task: Task, span: int) -> Arrays:
     tracks = np.zeros(_FOLLOWING + 1)
     tracks[_PROOF], tracks[_FOLLOWING] = -np.log(chance_per_row(task)), min(SMOOTHING, 8 / span)
-    shift, scatter = np.empty_like(baseline["centre"]), np.empty(len(baseline["centre"]))
-    state = {"shift": shift, "scatter": scatter, "tracks": tracks}
-    calm(baseline | state)
-    return state
+    scatter = baseline["limits"][:, USUAL].copy()
+    return {"shift": np.zeros_like(baseline["centre"]), "scatter": scatter, "tracks": tracks}
 
 
 def calm(state: Arrays) -> None:
     state["shift"][:], state["scatter"][:] = 0, state["limits"][:, USUAL]
-    state["tracks"][:_PROOF], state["tracks"][_LULL] = 0, np.inf
+    state["tracks"][:_PROOF] = 0
 
 
 def in_alarm(state: Arrays) -> bool:
-    tracks = state["tracks"]
-    return bool(tracks[_ALARM] or tracks[_LULL] < tracks[_LINGER])
+    return bool(state["tracks"][_ALARM])
 
 
 @compiled
@@ -79,11 +76,12 @@ def _leap(
 
 
 @compiled
-def _within(row: Floats, known: Bools, envelope: Floats) -> bool:
+def _is_between(row: Floats, known: Bools, envelope: Floats) -> bool:
+    """Whether each feature has a value that lies among those of the normal conditions."""
+    outliers = 0
     for i in range(len(row)):
-        if known[i] and not envelope[0, i] <= row[i] <= envelope[1, i]:
-            return False
-    return True
+        outliers += known[i] and not envelope[0, i] <= row[i] <= envelope[1, i]
+    return outliers == 0
 
 
 @compiled
@@ -94,13 +92,14 @@ def _is_over(
 
     `evidence` is this row's log-likelihood ratio of "back to normal" to "still shifted".
     """
-    evidence = min(evidence, tracks[_PROOF] / (_RELEASE_ROWS - 0.5))
+    release = _RELAPSE_ROWS if tracks[_RELAPSED] else _RELEASE_ROWS
+    evidence = min(evidence, tracks[_PROOF] / (release - 0.5))
     tracks[_RECOVERY] = max(0.0, tracks[_RECOVERY] + evidence) if tracks[_INSIDE] else 0.0
     tracks[_UNSETTLED] = max(tracks[_UNSETTLED], shifted)
     return bool(
         tracks[_RECOVERY] > tracks[_PROOF]
         or (
-            tracks[_INSIDE] >= _RELEASE_ROWS
+            tracks[_INSIDE] >= release
             and shifted < max(limits[LASTING], tracks[_UNSETTLED]) / 2
             and scatter < (limits[USUAL] + limits[RESTLESS]) / 2
         )
@@ -120,7 +119,7 @@ def judge(
     hold, changeover = holds
     centres, gains, weights, reducers, bounds, leaps, envelope = baseline
     shifts, scatters, levels, tracks = state
-    standards, work = np.zeros(centres.shape), np.zeros(centres.shape[1])
+    standards, residual = np.zeros(centres.shape), np.zeros(centres.shape[1])
     for index, row in enumerate(rows):
         near, distance = 0, np.inf
         for each in range(len(centres)):
@@ -130,58 +129,43 @@ def judge(
             away = _distance(standards[each], reducers[each])
             if away / bounds[each, SUDDEN] < distance / bounds[near, SUDDEN]:
                 near, distance = each, away
-        standard, shift, limits, reducer = (
-            standards[near],
-            shifts[near],
-            bounds[near],
-            reducers[near],
-        )
+        standard, shift, limits = standards[near], shifts[near], bounds[near]
+        usual, alarm = limits[USUAL], tracks[_ALARM] > 0
         leap = _leap(row, known, centres[near], levels[near], leaps[near], tracks[_FOLLOWING])
-        sudden = max((distance - limits[USUAL]) / (limits[SUDDEN] - limits[USUAL]), leap)
-        outside, alarm = sudden > 1, tracks[_ALARM] > 0
+        sudden = max((distance - usual) / (limits[SUDDEN] - usual), leap)
+        outside = sudden > 1
+
+        # A machine gets time to pass from one normal condition to another.
         tracks[_SINCE_CHANGE] = tracks[_SINCE_CHANGE] + 1 if near == tracks[_NEAREST] else 0
         tracks[_NEAREST] = near
-        between = changeover > 0 and (outside or tracks[_SINCE_CHANGE] < changeover)
-        between = between and _within(row, known, envelope)
+        passing = changeover > 0 and (outside or tracks[_SINCE_CHANGE] < changeover)
+        passing = passing and _is_between(row, known, envelope)
         tracks[_OUTSIDE] = tracks[_OUTSIDE] + 1 if outside else 0
-        tracks[_ASTRAY] = tracks[_ASTRAY] + 1 if outside and not between else 0
+        tracks[_ASTRAY] = tracks[_ASTRAY] + 1 if outside and not passing else 0
         tracks[_INSIDE] = 0 if outside else tracks[_INSIDE] + 1
 
         # A row counts for only so much, so that spikes cannot make a lasting shift.
-        weight = 0.0 if between and not alarm else SMOOTHING
-        tamed = min(1.0, np.sqrt(limits[TAME] / distance))
+        pull = 0.0 if passing and not alarm else SMOOTHING
+        tamed, shifted = min(1.0, np.sqrt(limits[TAME] / distance)), 0.0
         for i in range(len(row)):
-            work[i] = standard[i] - shift[i] if known[i] else 0.0
-            shift[i] += weight * (tamed * standard[i] - shift[i]) if known[i] else 0.0
-        from_shift = _distance(work, reducer)
-        scatters[near] += weight * (min(from_shift, limits[TAME]) - scatters[near])
-        shifted = 0.0
-        for i in range(len(row)):
+            residual[i] = standard[i] - shift[i] if known[i] else 0.0
+            shift[i] += pull * (tamed * standard[i] - shift[i]) if known[i] else 0.0
             shifted += weights[near, i] * shift[i] ** 2 if known[i] else 0.0
+        from_shift = _distance(residual, reducers[near])
+        scatters[near] += pull * (min(distance, limits[TAME]) - scatters[near])
 
         if alarm and _is_over(tracks, (from_shift - distance) / 2, shifted, scatters[near], limits):
-            tracks[_LULL] = np.inf if tracks[_RECOVERY] > tracks[_PROOF] else 0
             alarm, shifted, tracks[_RECOVERY] = False, 0.0, 0.0
             shifts[:] = 0
             for each in range(len(centres)):
                 scatters[each] = bounds[each, USUAL]
         allowance = 0.0 if alarm else tracks[_UNSETTLED]
         lasting = shifted / max(limits[LASTING], allowance)
-        restless = (scatters[near] - limits[USUAL]) / max(
-            limits[RESTLESS] - limits[USUAL], allowance
-        )
+        restless = (scatters[near] - usual) / max(limits[RESTLESS] - usual, allowance)
         persists = tracks[_ASTRAY] >= hold or tracks[_OUTSIDE] >= hold + changeover
-        if not alarm and (persists or max(lasting, restless) > 1):
-            chatters = tracks[_LULL] < _CHATTER
-            alarm, tracks[_LINGER] = (
-                True,
-                max(tracks[_LINGER], 2 * tracks[_LULL]) if chatters else 0,
-            )
-        tracks[_ALARM], tracks[_LULL] = alarm, tracks[_LULL] + 1
+        if not alarm:
+            alarm, tracks[_RELAPSED] = persists or max(lasting, restless) > 1, tracks[_WARY] > 0
+        tracks[_ALARM], tracks[_WARY] = alarm, _RELAPSE_ROWS if alarm else tracks[_WARY] - 1
         tracks[_UNSETTLED] *= 1 - 1 / _SETTLING
-        out[0][index], out[1][index], out[2][index] = (
-            near,
-            outside,
-            alarm or tracks[_LULL] < tracks[_LINGER],
-        )
+        out[0][index], out[1][index], out[2][index] = near, outside, alarm
         out[3][index] = np.sqrt(max(sudden, lasting, restless))

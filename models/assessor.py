@@ -36,7 +36,8 @@ class Assessor:
         self.contexts = Contexts(machine, profile.layout)
         self.limits = FixedLimits(machine, profile.layout)
         self._monitors = self.health if shared else [*self.health, self.operating]
-        self._vote = Vote(machine.lstm.alarm)
+        # One LSTM serves all contexts, so to it a new one would look like trouble.
+        self._vote = Vote(machine.lstm.alarm and not machine.contexts)
         self._lead_channels = len(machine.lead_sensor.signals)
         self._warmup = math.inf if endless else machine.warmup_windows
         self.counted, self._warming = 0, True

@@ -8,7 +8,7 @@ from brinell.models.detector import Arrays, Task
 
 _MONTH = 30 * 86_400
 _WIDENING = (3.0, 18.0)
-_STEEPNESS = 2
+_STEEPNESS = 2.5
 """A wandering share is rough, so it counts in full only where it is nearly all."""
 _CHANGEOVER_ROWS = (20, 1000)
 
@@ -36,11 +36,13 @@ def fit(
     for members, tamed, own in zip(groups, tamed_groups, shares, strict=True):
         shrinkage = spread.choose_shrinkage(tamed, least**2)
         wander = np.maximum(tamed.var(axis=0) * own**_STEEPNESS, across)
-        extra = least**2 + wander * widening**2
+        # A condition that was seen only briefly borrows one row's worth of the warm-up's spread.
+        between = np.maximum(overall.var(axis=0) - tamed.var(axis=0), 0) / len(members)
+        extra = least**2 + wander * widening**2 + between
         whole = spread.fit(tamed, shrinkage, extra)
         jumps = np.flatnonzero(breaks[members] | (np.diff(members, prepend=-2) > 1))
         folds = spread.held_out(tamed, shrinkage, extra)
-        variance = tamed.var(axis=0, ddof=1) + least**2
+        variance = tamed.var(axis=0, ddof=1) + least**2 + between
         found = limits.calibrate(rows[members], jumps, folds, variance, widening, chance)
         outside[members] = found.outside
         parts.append(

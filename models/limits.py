@@ -19,7 +19,7 @@ _SPIKES = 5
 
 
 SUDDEN, LASTING, RESTLESS, USUAL, TAME = range(5)
-"""Squared distances: the limits for a row, for the running mean and for the scatter about it; that
+"""Squared distances: the limits for a row, for the running mean and for the mean distance; that
 of a usual row; and the most that one row counts for in a running mean."""
 
 
@@ -70,7 +70,7 @@ def calibrate(
     # A running mean of squares is skewed, as its logarithm is not.
     swing = np.log(np.maximum(1 + excess / max(usual, 1e-9), 1))
     restless = usual * np.exp(sigmas * np.sqrt(2 * np.mean(swing**2)))
-    restless = max(restless, usual + max(usual, 2 * least))
+    restless = max(restless, usual + max(0.75 * usual, 4 * LEAST_SHIFT**2))
     return Calibration(np.array([sudden, lasting, restless, usual, tame]), band, single > sudden)
 
 

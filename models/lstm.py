@@ -64,7 +64,10 @@ def forecast(jobs: Sequence[tuple[Arrays, Floats]]) -> list[Forecast]:
         for index, expected in zip(members, predicted, strict=True):
             model, rwe = jobs[index]
             sigmas = (rwe[lookback:] - expected - model["error_mean"]) / model["error_spread"]
-            results[index] = Forecast(expected.astype(np.float32), sigmas.astype(np.float32))
+            skill = model["spread"] / model["error_spread"]
+            missed = (skill > Forecast.LIMIT) & (np.abs(sigmas) > skill)
+            single = expected.astype(np.float32), sigmas.astype(np.float32)
+            results[index] = Forecast(*single, missed.sum(axis=(1, 2)) > 0)
     return [results[index] for index in range(len(jobs))]
 
 

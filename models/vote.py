@@ -1,32 +1,46 @@
-"""The LSTM's say in the alarm. A flag is common on normal windows, so it takes many to count."""
+"""The LSTM's say in the alarm: it sees what no other test can, a rhythm that has broken.
+
+On a machine with no rhythm its flags only repeat the detector's, later and with more false ones.
+So the vote counts surprises alone: gross errors in bands that it had learned to predict well.
+"""
 
 import numpy as np
 
-from brinell.core.records import Bools, Forecast, State
+from brinell.core.records import Bools, Forecast, Ints, State
+from brinell.models.compiled import compiled
 
 _WINDOWS = 30
-_RAISE, _CLEAR = 0.75, 0.25
+_RAISE = 23
+"""Surprises among the last `_WINDOWS`: three in four."""
+_CLEAR = 5
+"""Windows in a row without one."""
+
+_ON, _HISTORY = range(2)
+
+
+@compiled
+def _count(surprised: Bools, state: Ints, out: Bools) -> None:
+    for index in range(len(out)):
+        history = (state[_HISTORY] << 1 | surprised[index]) % (1 << _WINDOWS)
+        if state[_ON] and history % (1 << _CLEAR) == 0:
+            state[_ON], history = 0, 0
+        elif surprised[index] and sum([history >> bit & 1 for bit in range(_WINDOWS)]) >= _RAISE:
+            state[_ON] = 1
+        state[_HISTORY], out[index] = history, state[_ON]
 
 
 class Vote:
     def __init__(self, counts: bool) -> None:
-        self._counts, self._on = counts, False
-        self._recent = np.zeros(_WINDOWS, bool)
+        self._counts, self._state = counts, np.zeros(2, np.int64)
 
     def alarm(self, forecast: Forecast | None, count: int) -> Bools:
-        if not self._counts or forecast is None:
-            return np.zeros(count, bool)
-        flagged = np.concatenate([self._recent, forecast.score > 1])
-        total = np.cumsum(flagged)
-        share = (total[_WINDOWS:] - total[:-_WINDOWS]) / _WINDOWS
-        decisive = np.where((share >= _RAISE) | (share <= _CLEAR), np.arange(count), -1)
-        latest = np.maximum.accumulate(decisive)
-        alarm = np.where(latest < 0, self._on, share[latest] >= _RAISE)
-        self._recent, self._on = flagged[-_WINDOWS:].copy(), bool(alarm[-1])
-        return alarm
+        out = np.zeros(count, bool)
+        if self._counts and forecast:
+            _count(forecast.surprised, self._state, out)
+        return out
 
     def snapshot(self) -> State:
-        return {"recent": self._recent, "on": self._on}
+        return {"state": self._state.copy()}
 
     def restore(self, state: State) -> None:
-        self._recent, self._on = state["recent"], state["on"]
+        self._state = state["state"].copy()

@@ -88,10 +88,10 @@ def test_a_knock_in_the_warmup_does_not_hide_a_small_shift(seed):
 
 
 @seeds
-def test_a_borderline_fault_does_not_chatter(seed):
-    alarm = watch(noise(seed, 8) * (1 + LATE * np.eye(8)[0] * 2)).alarm[18_000:]
-    assert alarm.mean() > 0.8
-    assert onsets(alarm) <= 8
+def test_more_scatter_alarms_though_the_mean_is_the_same(seed):
+    alarm = watch(noise(seed) * (1 + LATE * [4, 0, 0, 0])).alarm
+    assert not alarm[:18_000].any()
+    assert alarm[18_000:].mean() > 0.8
 
 
 @seeds

@@ -23,7 +23,7 @@ def machine(**settings):
     channels = {"oil": {"unit": "degC", "max": 90}, "speed": {"unit": "rpm", "context": True}}
     sensors = {"s": waveform(), "slow": {"rate": 1, "channels": channels}}
     running = {"channel": "speed", "above": 100}
-    tables = {"sensors": sensors, "lstm": {"alarm": True}, "running": running}
+    tables = {"sensors": sensors, "lstm": {}, "running": running}
     return profile(**tables | {"settle": "2s", "run_down": "2s"} | settings)
 
 

@@ -200,3 +200,13 @@ def test_one_bad_reading_of_a_slow_sensor_is_not_many_bad_windows():
     (opened,) = run.events(OPENED)
     assert opened.time == pytest.approx(142 * 5 * SECOND, abs=SECOND)
     assert "oil is 80 degC, against a normal 60 degC" in opened.message
+
+
+def test_a_broken_rhythm_alarms_though_every_window_is_normal():
+    steps = np.concatenate([np.arange(900) % 3, -np.arange(200) % 3, np.arange(100) % 3])
+    tones = np.sin(np.array([0.2, 0.6, 2.0])[steps, None] * np.arange(WINDOW)).ravel()
+    samples = tones + 0.3 * np.random.default_rng(0).standard_normal((2, len(tones)))
+    run = run_flow(blocks(samples), profile(warmup=500, lstm={}), batch=7)
+    assert run.kinds() == [OPENED, RESOLVED]
+    assert run.alarm[930:1100].all()
+    assert not run_flow(blocks(samples), profile(warmup=500, lstm={"alarm": False})).alarm.any()

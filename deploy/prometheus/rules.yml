@@ -5,8 +5,10 @@ groups:
   - name: brinell-machines
     rules:
       - alert: MachineAlarm
-        expr: max by (line, machine) (last_over_time(brinell_alarm[5m])) == 1
-        keep_firing_for: 1m
+        # An open incident bridges the lulls of a fault that comes and goes, and a stop.
+        expr: >-
+          max by (line, machine) (last_over_time(brinell_alarm[5m])) == 1
+          or max by (line, machine) (last_over_time(brinell_incident_level[5m])) > 0
         labels:
           severity: warning
         annotations:

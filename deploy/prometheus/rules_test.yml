@@ -2,20 +2,23 @@ rule_files:
   - rules.yml
 
 tests:
-  - name: an alarm outlasts missed scrapes and then resolves
+  - name: an alarm outlasts missed scrapes and a lull, and then resolves
     interval: 1m
     input_series:
       - series: brinell_alarm{line="a", machine="pump", instance="x"}
         values: 0 0 1 stale _ 1 0 0 0 0
+      - series: brinell_incident_level{line="a", machine="pump", instance="x"}
+        values: 0 0 1 stale _ 1 1 1 0 0
       - series: brinell_alarm{line="a", machine="fan", instance="x"}
         values: 0x9
     alert_rule_test:
       - { alertname: MachineAlarm, eval_time: 1m, exp_alerts: [] }
       - alertname: MachineAlarm
         eval_time: 4m
-        exp_alerts:
+        exp_alerts: &alarm
           - exp_labels: { line: a, machine: pump, severity: warning }
             exp_annotations: { summary: pump on a is outside normal running }
+      - { alertname: MachineAlarm, eval_time: 7m, exp_alerts: *alarm }
       - { alertname: MachineAlarm, eval_time: 9m, exp_alerts: [] }
 
   - name: trouble with a machine's data

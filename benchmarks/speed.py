@@ -1,0 +1,136 @@
+"""Replay and feature extraction beside what a careful engineer would write: `make bench`."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pywt
+
+from brinell.connectors.simulator.model import ModelledSignal
+from brinell.connectors.wire import Codec
+from brinell.core.plant import Machine
+from brinell.core.records import Block, Features
+from brinell.core.sensors import Sensor
+from brinell.core.simulation import Simulation
+from brinell.models.features import feature_set
+from brinell.models.profile import Profile
+
+RATE, WARMUP = 25_600, 200
+WINDOWS = (1024, 2560, 4096)
+
+
+def sensor(window, **settings):
+    return Sensor(rate=RATE, channels={"x": {}, "y": {}}, window={"length": window}, **settings)
+
+
+def signal(count):
+    return ModelledSignal("m", sensor(256), Simulation()).read(0, count).astype(np.float32)
+
+
+def numpy_features(x):
+    """The time features and RWE of each row."""
+    mean = x.mean(axis=-1)
+    centred, magnitude = x - mean[..., None], np.abs(x)
+    squares = centred * centred
+    variance, high, low = squares.mean(axis=-1), x.max(axis=-1), x.min(axis=-1)
+    rms, peak, size = np.sqrt(variance + mean**2), np.maximum(high, -low), magnitude.mean(axis=-1)
+    kurtosis = (squares * squares).mean(axis=-1) / variance**2
+    skewness = (squares * centred).mean(axis=-1) / variance**1.5
+    shapes = [kurtosis, skewness, peak / rms, rms / size, peak / size]
+    bands = pywt.wavedec(centred, "db4", "periodization", 5)
+    energy = np.stack([np.einsum("...i,...i", band, band) for band in bands], axis=-1)
+    levels = np.stack([mean, variance, rms, peak, high, high - low, *shapes], axis=-1)
+    return levels, energy / energy.sum(axis=-1, keepdims=True)
+
+
+def plain_loop(path, window):
+    """The peer: features, Half-Space Trees and one LSTM step for each window. It writes nothing."""
+    import torch
+    from river.anomaly import HalfSpaceTrees
+
+    forest, network, state = HalfSpaceTrees(seed=0), torch.nn.LSTM(12, 8, num_layers=3), None
+    with torch.inference_mode():
+        for batch in pq.ParquetFile(path).iter_batches(256 * window):
+            samples = np.stack([column.to_numpy() for column in batch.columns])
+            for start in range(0, samples.shape[1], window):
+                levels, rwe = numpy_features(samples[:, start : start + window])
+                row = dict(enumerate([*levels.ravel().tolist(), *rwe.ravel().tolist()]))
+                forest.score_one(row)
+                forest.learn_one(row)
+                _, state = network(torch.from_numpy(rwe).view(1, 1, 12), state)
+
+
+def cost(command):
+    """CPU seconds and peak megabytes of a whole process."""
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def replay(folder, window):
+    """A short and a long run of each, so that start-up and steady state can be told apart."""
+    chunk, path = pa.table(list(signal(500 * window)), names=["x", "y"]), folder / "a.parquet"
+    ours = [sys.executable, "-m", "brinell.cli", "replay", path, "--rate", RATE, "--window", window]
+    ours += ["--warmup", WARMUP, "--out", folder / "out", "--force"]
+    peer, costs = [sys.executable, __file__, path, window], []
+    for chunks in (1, 1, 81):  # The first fills the cache of compiled code.
+        with pq.ParquetWriter(path, chunk.schema, use_dictionary=False) as writer:
+            for _ in range(chunks):
+                writer.write_table(chunk)
+        costs.append([cost(ours), cost(peer)])
+    (short, long), windows = np.array(costs[1:]), 80 * 500
+    each = (long[:, 0] - short[:, 0]) / windows * 1e6
+    return (
+        f"{each[0]:.0f} us | {each[1]:.0f} us | {each[1] / each[0]:.1f} | "
+        f"{short[0, 0]:.1f} s, {short[1, 0]:.1f} s | {long[0, 1]:.0f} MB, {long[1, 1]:.0f} MB"
+    )
+
+
+def fastest(work):
+    times = []
+    for _ in range(20):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def features(window):
+    samples, starts = signal(100 * window), np.arange(100) * window
+    extract = feature_set(sensor(window, bands=0)).extract
+    ours = fastest(lambda: extract(samples, starts, starts + window))
+    peer = fastest(lambda: numpy_features(samples.reshape(200, window)))
+    return f"{samples.size / ours / 1e6:.0f} | {samples.size / peer / 1e6:.0f} | {peer / ours:.1f}"
+
+
+def wire(window):
+    settings, time = sensor(window), np.zeros(1, np.int64)
+    codec = Codec({"pump": Profile("a", "pump", Machine(sensors={"vibration": settings}))})
+    values = feature_set(settings).extract(signal(window), time, time + window)
+    raw = len(codec.encode(Block("pump", "vibration", 0, np.zeros((2, window), np.int16))))
+    thin = len(codec.encode(Features("pump", "vibration", time, time, values)))
+    return f"{raw:,} | {thin} | {1 - thin / raw:.1%}"
+
+
+def table(headings, row):
+    print(f"\n| Window | {' | '.join(headings)} |\n|{'---|' * (1 + len(headings))}")
+    for window in WINDOWS:
+        print(f"| {window:,} | {row(window)} |", flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        plain_loop(sys.argv[1], int(sys.argv[2]))
+    else:
+        table(["Brinell, M samples/s", "NumPy and PyWavelets", "Ratio"], features)
+        table(["Raw bytes", "Features only", "Saved"], wire)
+        with TemporaryDirectory() as name:
+            headings = ["Brinell, per window", "Plain loop", "Ratio", "500 windows", "Peak memory"]
+            table(headings, lambda window: replay(Path(name), window))
