@@ -1,4 +1,4 @@
-"""Detection quality beside the paper's form and the peers: `make bench-quality BRINELL_DATA=DIR`."""
+"""Detection quality beside the published form and the peers: `make bench-quality`."""
 
 import subprocess
 import sys

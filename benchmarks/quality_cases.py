@@ -1,4 +1,4 @@
-"""The recordings and signals that detection is scored on. docs/quality.md says where they are from."""
+"""What detection is scored on. docs/quality.md says where the recordings are from."""
 
 from dataclasses import dataclass
 

@@ -56,7 +56,9 @@ def plain_loop(path, window):
 
     forest, network, state = HalfSpaceTrees(seed=0), torch.nn.LSTM(12, 8, num_layers=3), None
     with torch.inference_mode():
-        for batch in pq.ParquetFile(path).iter_batches(256 * window):
+        for batch in pq.ParquetFile(path, buffer_size=2**18, pre_buffer=False).iter_batches(
+            256 * window
+        ):
             samples = np.stack([column.to_numpy() for column in batch.columns])
             for start in range(0, samples.shape[1], window):
                 levels, rwe = numpy_features(samples[:, start : start + window])

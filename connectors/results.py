@@ -1,6 +1,7 @@
 """windows.parquet and events.jsonl. They take their names only once they are complete."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -16,8 +17,11 @@ from brinell.core.records import SECOND, Activity, Assessed, Event, Outcome
 from brinell.models.profile import Profile, Profiles
 
 WINDOWS, EVENTS, REPORT = "windows.parquet", "events.jsonl", "report.html"
-_GROUP_VALUES = 2**22
-_GROUP_PARTS = 256
+_GROUP_VALUES = 2**21
+_PART_OVERHEAD = 4
+"""In rows, since a live run writes many parts of one row."""
+
+Columns = dict[str, Any]
 
 
 def refuse_to_replace(folder: Path, advice: str) -> None:
@@ -72,55 +76,66 @@ class Results:
             write_statistics=["machine", "time"],
         )
         self._log = log.open("w", encoding="utf-8")
-        self._batches: list[pa.RecordBatch] = []
+        self._waiting: dict[str, list[Columns]] = defaultdict(list)
         self._values = 0
 
     def write(self, outcomes: list[Outcome]) -> None:
         keep_evidence(self._evidence, self._profiles, outcomes)
         for outcome in outcomes:
             if isinstance(outcome, Assessed):
-                self._batches.append(self._batch(outcome))
-                self._values += len(outcome.rows) * len(self._schema)
+                self._waiting[outcome.machine].append(self._columns(outcome))
+                self._values += (len(outcome.rows) + _PART_OVERHEAD) * len(self._schema)
             elif isinstance(outcome, Event):
                 line = self._profiles[outcome.machine].line
                 print(events.to_json(outcome, line, self._dated), file=self._log)
-        if self._values > _GROUP_VALUES or len(self._batches) > _GROUP_PARTS:
+        if self._values > _GROUP_VALUES:
             self._flush()
 
-    def _batch(self, assessed: Assessed) -> pa.RecordBatch:
-        profile, rows, verdicts = self._profiles[assessed.machine], assessed.rows, assessed.verdicts
-        values: dict[str, Any] = {
+    def _columns(self, assessed: Assessed) -> Columns:
+        rows, verdicts, forecast = assessed.rows, assessed.verdicts, assessed.forecast
+        shape = len(rows), self._profiles[assessed.machine].layout.rwe.size
+        return {
             "time": rows.time if self._dated else rows.time / SECOND,
             "end": rows.end if self._dated else rows.end / SECOND,
             "warmup": assessed.warmup < 1,
             "condition": verdicts.condition,
             "alarm": verdicts.alarm,
             "sensor_fault": rows.faults.any(axis=1),
-            "running": rows.activity != Activity.OFF,
+            "running": rows.activity != Activity.OFF.value,
             "context": assessed.context,
             "score": verdicts.score,
+            "lstm_score": forecast.score if forecast else np.full(len(rows), np.nan),
             **{f"{name}_alarm": alarm for name, alarm in assessed.components.items()},
+            "features": rows.features,
+            "predicted": forecast.rwe.reshape(shape) if forecast else np.full(shape, np.nan),
+            "flags": forecast.flags.reshape(shape) if forecast else np.zeros(shape, bool),
         }
-        names = (column.name for column in profile.layout.columns)
-        values.update(zip(names, np.ascontiguousarray(rows.features.T), strict=True))
-        if forecast := assessed.forecast:
-            values["lstm_score"] = forecast.score
-            predicted, flags = (a.reshape(len(rows), -1).T for a in (forecast.rwe, forecast.flags))
-            for index, name in enumerate(_forecast_names(profile)):
-                values[f"{name}_predicted"], values[f"{name}_flag"] = predicted[index], flags[index]
+
+    def _batch(self, machine: str, parts: list[Columns]) -> pa.RecordBatch:
+        profile = self._profiles[machine]
+        values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        features, predicted, flags = (
+            values.pop(key).T for key in ("features", "predicted", "flags")
+        )
+        values.update(
+            zip((column.name for column in profile.layout.columns), features, strict=True)
+        )
+        for index, name in enumerate(_forecast_names(profile)):
+            values[f"{name}_predicted"], values[f"{name}_flag"] = predicted[index], flags[index]
+        count = len(values["time"])
         arrays = [
             pa.array(values[field.name], field.type, from_pandas=True, safe=False)
             if field.name in values
-            else pa.nulls(len(rows), field.type)
+            else pa.nulls(count, field.type)
             for field in self._schema
         ]
-        arrays[0] = pa.repeat(assessed.machine, len(rows))
-        return pa.record_batch(arrays, schema=self._schema)
+        return pa.record_batch([pa.repeat(machine, count), *arrays[1:]], schema=self._schema)
 
     def _flush(self) -> None:
-        if self._batches:
-            self._writer.write_table(pa.Table.from_batches(self._batches))
-        self._batches, self._values = [], 0
+        if batches := [self._batch(machine, parts) for machine, parts in self._waiting.items()]:
+            self._writer.write_table(pa.Table.from_batches(batches))
+        self._waiting.clear()
+        self._values = 0
 
     def __enter__(self) -> Self:
         return self

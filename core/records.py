@@ -5,7 +5,6 @@ Times are nanoseconds: since 1970 UTC when live, and on the recording's own cloc
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,12 +41,11 @@ class Block:
     def times(self, rate: float) -> Ints:
         if self.stamps is not None:
             return self.stamps
-        return self.time + _offsets(self.samples.shape[1], rate)
+        return self.time + nanoseconds_for(np.arange(self.samples.shape[1]), rate)
 
 
-@lru_cache(maxsize=32)
-def _offsets(count: int, rate: float) -> Ints:
-    return np.asarray(np.rint(np.arange(count) * (SECOND / rate)), np.int64)
+def nanoseconds_for(samples: Ints, rate: float) -> Ints:
+    return np.asarray(np.rint(samples * (SECOND / rate)), np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +131,7 @@ class Rows:
         return cls(parts[0].machine, **arrays, raw=None)
 
     def arrays(self) -> State:
-        return {name: getattr(self, name) for name in (*self._ARRAYS, "raw")}
+        return {name: getattr(self, name) for name in self._ARRAYS}
 
     def samples(self, row: int) -> Floats | None:
         if self.raw is None:

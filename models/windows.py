@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from brinell.core.records import Block, Floats, Ints, State, Windows
+from brinell.core.records import Block, Floats, Ints, State, Windows, nanoseconds_for
 from brinell.core.sensors import Sensor
 
 LONGEST_CYCLE = 16
@@ -23,32 +23,38 @@ class Cutter:
         self._offset = np.array([[channel.offset] for channel in channels])
         self._marker = list(sensor.channels).index(m) if (m := sensor.window.marker) else None
         self._held: Floats = np.empty((len(channels), 0), np.float32)
-        self._held_times: Ints = np.empty(0, np.int64)
+        self._marks: Ints = np.empty((2, 0), np.int64)
+        """Places in the held samples, and their times. The samples after a mark follow the rate."""
         self._skip = 0
 
     def cut(self, blocks: Sequence[Block], arrivals: Sequence[int]) -> Windows | None:
         held = [self._held] if self._held.size else []
-        samples = np.concatenate([*held, *map(self._physical, blocks)], axis=1)
-        times = np.concatenate([self._held_times, *(b.times(self._sensor.rate) for b in blocks)])
-        bounds = np.cumsum([len(self._held_times), *(b.samples.shape[1] for b in blocks)])
-        gaps = [int(at) for at, block in zip(bounds, blocks, strict=False) if block.after_gap]
+        parts = [*held, *map(self._physical, blocks)]
+        samples = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        bounds = list(accumulate((b.samples.shape[1] for b in blocks), initial=self._held.shape[1]))
+        marks = np.concatenate([self._marks, _marks(blocks, bounds)], axis=1)
+        runs = [0, *(at for at, b in zip(bounds, blocks, strict=False) if b.after_gap), bounds[-1]]
 
         if self._marker is None:
-            starts, stops, keep = self._by_count([0, *gaps, len(times)])
+            starts, stops, keep = self._by_count(runs)
         else:
-            starts, stops, keep = self._by_cycle(samples[self._marker], [0, *gaps, len(times)])
-        self._held, self._held_times = samples[:, keep:].copy(), times[keep:].copy()
+            starts, stops, keep = self._by_cycle(samples[self._marker], runs)
+        self._held = samples[:, keep:].copy()
+        first = np.searchsorted(marks[0], keep, side="right") - 1
+        self._marks = marks[:, first if self._held.size else marks.shape[1] :] - [[keep], [0]]
         if not len(starts):
             return None
 
+        ends = np.array([starts, stops - 1])
+        place, marked = marks[:, np.searchsorted(marks[0], ends, side="right") - 1]
+        time, end = marked + nanoseconds_for(ends - place, self._sensor.rate)
         # A cycle is complete only once the first sample of the next has come.
-        completing = stops - 1 if self._marker is None else stops
+        completing = ends[1] if self._marker is None else stops
         arrival = np.asarray(arrivals)[np.searchsorted(bounds[1:], completing, side="right")]
         if self._marker is not None:
             samples = np.delete(samples, self._marker, axis=0)
-        machine, sensor = blocks[0].machine, blocks[0].sensor
         return Windows(
-            machine, sensor, samples, starts, stops, times[starts], times[stops - 1], arrival
+            blocks[0].machine, blocks[0].sensor, samples, starts, stops, time, end, arrival
         )
 
     def _physical(self, block: Block) -> Floats:
@@ -86,10 +92,17 @@ class Cutter:
         return starts[whole], stops[whole], int(edges[-1] if in_cycle else len(marker)) - 1
 
     def snapshot(self) -> State:
-        return {"samples": self._held, "times": self._held_times, "skip": self._skip}
+        return {"samples": self._held, "marks": self._marks, "skip": self._skip}
 
     def restore(self, state: State) -> None:
-        self._held, self._held_times, self._skip = state["samples"], state["times"], state["skip"]
+        self._held, self._marks, self._skip = state["samples"], state["marks"], state["skip"]
+
+
+def _marks(blocks: Sequence[Block], bounds: list[int]) -> Ints:
+    if all(block.stamps is None for block in blocks):
+        return np.array([bounds[:-1], [block.time for block in blocks]])
+    stamps = [block.stamps for block in blocks if block.stamps is not None]
+    return np.array([np.arange(bounds[0], bounds[-1]), np.concatenate(stamps)])
 
 
 class Thinner:

@@ -1,7 +1,7 @@
 """The RWE-LSTM in the flow: a keyed step owns each model, and one stateless step runs them all."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import bytewax.operators as op
 import numpy as np
@@ -16,6 +16,8 @@ from brinell.operators.keyed import Keyed, Step, per_machine
 SAMPLE_WINDOWS = 512
 MAX_WAITING = 1024
 """Windows of one machine that may wait for a late model before the whole flow does."""
+_WAITING_BYTES = 2**27
+"""For the samples of all waiting windows, which serve only as an incident's evidence."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,8 @@ class Trainer:
 
 
 def lstm(step_id: str, up: Keyed[Rows], profiles: Profiles, trainer: Trainer) -> Keyed[Forecasted]:
-    requests = per_machine(step_id, up, profiles, lambda profile: _Keeper(profile, trainer))
+    room = _WAITING_BYTES // len(profiles)
+    requests = per_machine(step_id, up, profiles, lambda profile: _Keeper(profile, trainer, room))
     return op.flat_map_batch(f"{step_id}_inference", requests, _infer)
 
 
@@ -73,8 +76,8 @@ def _infer(requests: list[tuple[str, _Request]]) -> list[tuple[str, Forecasted]]
 class _Keeper(Step[Rows, _Request]):
     """Samples the warm-up, has a model trained, and hands over at a window fixed beforehand."""
 
-    def __init__(self, profile: Profile, trainer: Trainer) -> None:
-        self._profile, self._trainer = profile, trainer
+    def __init__(self, profile: Profile, trainer: Trainer, sample_room: int) -> None:
+        self._profile, self._trainer, self._sample_room = profile, trainer, sample_room
         self._settings = profile.machine.lstm
         self._model = profile.pretrained.lstm
         self._to_learn = 0 if self._model else profile.machine.warmup_windows
@@ -99,6 +102,8 @@ class _Keeper(Step[Rows, _Request]):
             else:
                 break
             self._waiting[:1] = [rows[count:]] if count < len(rows) else []
+        if sum(rows.raw[0].nbytes for rows in self._waiting if rows.raw) > self._sample_room:
+            self._waiting = [replace(rows, raw=None) for rows in self._waiting]
         return out
 
     def _unforecast(self, rows: Rows) -> int:

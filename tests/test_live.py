@@ -203,8 +203,10 @@ def test_a_corrupt_message_and_a_broker_outage_lose_nothing(own_broker, start, t
         producer.send("p.a.signals", None, b"key").get(10)
     wait_for(lambda: metric(port, "brinell_rejected_messages_total") == 2, "the rejections")
 
+    complaints = monitor.output.count("Trying until it answers")
     own_broker.down()
     gateway.says("messages wait in the spool")
+    wait_for(lambda: monitor.output.count("Trying until it answers") > complaints, "a complaint")
     own_broker.up()
     wait_for(lambda: metric(port, "brinell_data_age_seconds") < 1, "fresh data")
     gateway.stops_cleanly()

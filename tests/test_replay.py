@@ -91,7 +91,7 @@ def test_the_report_draws_offline_and_names_stay_text(replayed):
         page.goto((replayed[0] / "report.html").as_uri())
         first, last = page.locator(".machine").first, page.locator(".machine").last
         first.locator(".legend3text").first.wait_for()
-        legend = set(first.locator(".infolayer text").all_text_contents())
+        legend = set(first.locator("svg text").all_text_contents())
         assert {"Condition 0", "Condition 1", "Alarm", "Detector", "Limit", "Predicted"} <= legend
         assert "Outside normal running" in first.inner_text()
         last.scroll_into_view_if_needed()

@@ -4,6 +4,7 @@ Exactly once for the monitor's state: offsets live in its snapshot, not in a con
 """
 
 import logging
+import time
 
 from bytewax.inputs import FixedPartitionedSource
 from kafka import KafkaConsumer, TopicPartition
@@ -16,6 +17,7 @@ from brinell.core.records import Message, State
 
 _FETCH_BYTES = 2**23
 _FETCH_MESSAGES = 20_000
+_QUIET_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ class _KafkaReader(Reader):
         super().__init__(f"{partition.topic}[{partition.partition}]", intake)
         self._broker, self._partition, self._offset = broker, partition, offset
         self._consumer = broker.keep_trying(self._connect)
+        self._heard, self._batch = time.monotonic(), 100
 
     def _connect(self) -> KafkaConsumer:
         consumer = KafkaConsumer(
@@ -50,7 +53,8 @@ class _KafkaReader(Reader):
             metrics_enabled=False,
             auto_offset_reset="earliest",
             max_partition_fetch_bytes=_FETCH_BYTES,
-            max_poll_records=_FETCH_MESSAGES,
+            # Some servers ignore the fetch size, and a refused reply would stall for good.
+            receive_message_max_bytes=2**31 - 1,
         )
         consumer.assign([self._partition])
         if self._offset is not None:
@@ -60,14 +64,17 @@ class _KafkaReader(Reader):
     def fetch(self) -> list[tuple[int, bytes]]:
         assert self._consumer, "only a stop leaves it unconnected"
         try:
-            records = self._consumer.poll().get(self._partition, [])
+            records = self._consumer.poll(max_records=self._batch).get(self._partition, [])
         except CorruptRecordError as error:
             self._skip_damaged(self._consumer, error)
             return []
         except KafkaError as error:
             self._broker.failed(error)
             return []
+        if not records and time.monotonic() - self._heard > _QUIET_SECONDS:
+            self._check(self._consumer)
         if records:
+            self._heard = time.monotonic()
             self._broker.answered()
             if self._offset not in (None, records[0].offset):
                 log.warning(
@@ -75,10 +82,22 @@ class _KafkaReader(Reader):
                     *(self.name, self._offset, records[0].offset),
                 )
             self._offset = records[-1].offset + 1
-        newest = self._consumer.highwater(self._partition)
-        if newest is not None and self._offset is not None:
+            size = sum(record.serialized_value_size for record in records) / len(records)
+            self._batch = int(min(_FETCH_MESSAGES, 1 + _FETCH_BYTES / max(size, 1)))
+            newest = self._consumer.highwater(self._partition) or 0
             self.intake.lag[self.name] = max(0, newest - self._offset)
         return [(record.offset, record.value or b"") for record in records]
+
+    def _check(self, consumer: KafkaConsumer) -> None:
+        """An outage looks just like a quiet topic, so ask."""
+        try:
+            newest = consumer.end_offsets([self._partition], timeout_ms=1000)[self._partition]
+        except KafkaError as error:
+            self._broker.failed(error)
+        else:
+            self._broker.answered()
+            self.intake.lag[self.name] = max(0, newest - (self._offset or newest))
+        self._heard = time.monotonic()
 
     def _skip_damaged(self, consumer: KafkaConsumer, error: CorruptRecordError) -> None:
         """The client would raise for the same batch for ever, and does not give out its bytes."""

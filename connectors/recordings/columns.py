@@ -14,7 +14,7 @@ _NOT_SIGNAL = re.compile(
     r"|unnamed: \d+|__index_level_\d+__",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"\s*[-+−]?[\d.,' \xa0]*\d([eE][-+]?\d+)?\s*")  # noqa: RUF001
+_NUMBER = re.compile(r"\s*[-+\u2212(]?[\d.,' \xa0]*\d([eE][-+]?\d+)?\s*[-)%]?\s*")
 
 
 def check_header(head: pa.RecordBatch) -> None:

@@ -107,13 +107,13 @@ class Recording:
         longest, done, last = 1.5 * max(period, self.pace.tick), 0, None
         for samples, times in self.batches():
             count = samples.shape[1]
-            jumps: list[int] = []
             if times is None:
-                times = np.rint(np.arange(done, done + count) * period).astype(np.int64)
-            else:
-                steps = np.diff(times, prepend=times[0] if last is None else last)
-                jumps = np.flatnonzero((steps > longest) | (steps < 0)).tolist()
-            done, last = done + count, times[-1]
+                yield [Block(machine, sensor, round(done * period), samples)]
+                done += count
+                continue
+            steps = np.diff(times, prepend=times[0] if last is None else last)
+            jumps = np.flatnonzero((steps > longest) | (steps < 0)).tolist()
+            last = times[-1]
             self.jumps += len(jumps)
             yield [
                 Block(machine, sensor, int(times[a]), samples[:, a:b], index > 0, stamps=times[a:b])

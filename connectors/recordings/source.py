@@ -8,8 +8,9 @@ import numpy as np
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
 from brinell.connectors.recordings.recording import Recording
+from brinell.connectors.recordings.tables import BATCH_VALUES
 from brinell.core.errors import InputError
-from brinell.core.records import Block, Message
+from brinell.core.records import Block, Ints, Message
 from brinell.models.join import MAX_WAITING
 from brinell.models.profile import Profile
 
@@ -27,50 +28,52 @@ class Tape:
 
     def batches(self) -> Iterator[list[Block]]:
         """In the gateway's order: what a lead window may be joined with comes before it."""
-        name, sensors = self.profile.name, self.profile.machine.ordered_sensors
-        lead, *others = (
-            self.recordings[key].blocks(name, key, split=sensor.length > 1 or sensor.step > 1)
-            for key, sensor in sensors.items()
-        )
+        lead, *others = self.profile.machine.ordered_sensors
         if not others:
-            yield from lead
+            yield from self._blocks(lead)
             return
-        followers = [_pieces(batches) for batches in others]
+        followers = [_pieces(self._stamped(sensor)) for sensor in others]
         through = [-(2**63)] * len(followers)
-        for batch in lead:
-            out: list[Block] = []
-            for block in batch:
-                while block.stamps is not None and len(block.stamps):
-                    behind = int(np.argmin(through))
-                    early = np.maximum.accumulate(block.stamps) < through[behind]
-                    if covered := int(early.sum()):
-                        out.append(_part(block, slice(covered)))
-                        block = _part(block, slice(covered, None))
-                        continue
-                    piece, through[behind] = next(followers[behind], (None, 2**63 - 1))
-                    if piece:
-                        yield [*out, piece]
-                        out = []
-            yield out
+        out: list[Block] = []
+        for block, stamps in self._stamped(lead):
+            reached, done = np.maximum.accumulate(stamps), 0
+            while done < len(stamps):
+                behind = int(np.argmin(through))
+                if (covered := int(np.searchsorted(reached, through[behind]))) > done:
+                    out.append(_part(block, stamps, slice(done, covered)))
+                    done = covered
+                    continue
+                piece, through[behind] = next(followers[behind], (None, 2**63 - 1))
+                if piece:
+                    yield [*out, piece]
+                    out = []
+            if sum(each.samples.size for each in out) >= BATCH_VALUES // 2:
+                yield out
+                out = []
+        yield out
+
+    def _blocks(self, name: str) -> Iterator[list[Block]]:
+        sensor = self.profile.machine.sensors[name]
+        gaps_matter = sensor.length > 1 or sensor.step > 1
+        return self.recordings[name].blocks(self.profile.name, name, split=gaps_matter)
+
+    def _stamped(self, name: str) -> Iterator[tuple[Block, Ints]]:
+        rate = self.recordings[name].rate
+        return ((block, block.times(rate)) for batch in self._blocks(name) for block in batch)
 
 
-def _part(block: Block, span: slice) -> Block:
-    assert block.stamps is not None
+def _part(block: Block, stamps: Ints, span: slice) -> Block:
     after_gap = block.after_gap and not span.start
-    return replace(
-        block, samples=block.samples[:, span], stamps=block.stamps[span], after_gap=after_gap
-    )
+    return replace(block, samples=block.samples[:, span], stamps=stamps[span], after_gap=after_gap)
 
 
-def _pieces(batches: Iterable[list[Block]]) -> Iterator[tuple[Block, int]]:
+def _pieces(blocks: Iterable[tuple[Block, Ints]]) -> Iterator[tuple[Block, int]]:
     """Blocks small enough for the join to hold, each with the time that it reaches."""
     size = MAX_WAITING // 4
-    for batch in batches:
-        for block in batch:
-            assert block.stamps is not None
-            for start in range(0, len(block.stamps), size):
-                span = slice(start, start + size)
-                yield _part(block, span), int(block.stamps[span][-1])
+    for block, stamps in blocks:
+        for start in range(0, len(stamps), size):
+            span = slice(start, start + size)
+            yield _part(block, stamps, span), int(stamps[span][-1])
 
 
 class TapeSource(DynamicSource[tuple[str, Message]], StatelessSourcePartition[tuple[str, Message]]):

@@ -90,7 +90,10 @@ class _Csv:
         self._title = next(
             (at for at, count in enumerate(filled) if count == most or count > most / 2 + 0.5), 0
         )
-        self._parse = pyarrow.csv.ParseOptions(delimiter=delimiter)
+        self._parse = pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        )
         self._decimal_point = "," if commas else "."
 
     def _open(self, types: dict[str, pa.DataType]) -> pyarrow.csv.CSVStreamingReader:
@@ -108,13 +111,23 @@ class _Csv:
 
     def batches(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
         parts: list[pa.RecordBatch] = []
-        for batch in self._open(types):
+        for batch in self._parsed(types):
             parts.append(batch)
             if sum(map(len, parts)) * len(types) >= BATCH_VALUES:
                 yield pa.concat_batches(parts)
                 parts = []
         if parts:
             yield pa.concat_batches(parts)
+
+    def _parsed(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from self._open(types)
+        except pa.ArrowInvalid as error:
+            if found := re.match(r"In CSV column #(\d+): Row #(\d+): .*?value (.*)", str(error)):
+                name = self._open({}).schema.names[int(found[1])]
+                problem = f"row {found[2]}, column {name!r}: cannot read {found[3]}"
+                raise InputError(f"{problem}. Correct it, or leave the cell empty") from error
+            raise
 
     def count_rows(self) -> int:
         return sum(map(len, self._open({self._open({}).schema.names[0]: pa.binary()})))
