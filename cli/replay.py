@@ -65,8 +65,10 @@ def _outcome(history: History) -> str:
     windows, machine = _count(history.windows, "window"), history.profile.machine
     if not history.windows:
         return f"not judged: no whole window of {machine.lead_sensor.length:,} samples"
-    if not history.judged:
+    if not history.judged and history.warmup == history.windows:
         return f"not judged: its {windows} end within the warm-up. Give a shorter --warmup"
+    if not history.judged:
+        return "not judged"
     parts = [
         _count(history.kinds["incident_opened"], "incident"),
         f"in alarm {history.in_alarm / history.judged:.1%} of the time",
@@ -89,6 +91,8 @@ def _notes(tape: Tape, history: History) -> list[str]:
         if recording.cut_short:
             notes.append("The file could not be read to its end.")
     length = _count(tape.profile.machine.lead_sensor.length, "sample")
-    warmup = history.windows - history.judged
+    warmup = history.warmup
     notes.append(f"{_count(history.windows, 'window')} of {length}, {warmup:,} of them warm-up.")
+    if (passed := history.windows - warmup - history.judged) > 0:
+        notes.append(f"{passed:,} more were off, settling, in a new context or without a sensor.")
     return notes

@@ -35,10 +35,11 @@ def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) 
 
     assessor, sample = Assessor(profile, endless=True), WarmupSample(LSTM_WINDOWS)
 
-    def learn(rows: Rows) -> None:
-        assessor.assess(rows, None)
-        if profile.forecasts:
-            sample.add(profile.layout.usable_rwe(rows))
+    def learn(batch: list[Rows]) -> None:
+        for rows in batch:
+            assessor.assess(rows, None)
+            if profile.forecasts:
+                sample.add(profile.layout.usable_rwe(rows))
 
     _read(tapes, learn)
     assessor.finish_warmup()
@@ -53,17 +54,13 @@ def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) 
     print(f"Learned {channels} from {assessor.counted:,} windows. Model: {out}")
 
 
-def _read(tapes: list[Tape], receive: Callable[[Rows], None]) -> None:
-    def fail(error: InputError) -> None:
-        raise error
-
-    def receive_all(batch: list[Rows]) -> None:
-        for rows in batch:
-            receive(rows)
-
+def _read(tapes: list[Tape], receive: Callable[[list[Rows]], None]) -> None:
     for tape in tapes:
-        with playing([tape], fail) as source:
-            extract(source, {tape.profile.name: tape.profile}, receive_all)
+        failures: list[InputError] = []
+        with playing([tape], failures.append) as source:
+            extract(source, {tape.profile.name: tape.profile}, receive)
+        if failures:
+            raise failures[0]
 
 
 def _train_lstm(profile: Profile, rwe: Floats, run: int, epochs: int, curve: Path) -> Arrays:

@@ -25,6 +25,7 @@ _GAUGES = {
         [],
     ),
     "running": ("0 while the machine is off", []),
+    "judged": ("1 if the last window was compared with normal running", []),
     "condition": ("The number of the condition that the machine is in", []),
     "warmup_ratio": ("The share of the warm-up that is done", []),
     "score": ("The last window's score, where 1 is the limit", ["detector"]),
@@ -112,6 +113,7 @@ class Metrics(Collector):
         yield "alarm", [], standing.alarm
         yield "incident_level", [], standing.incident_level
         yield "running", [], standing.running
+        yield "judged", [], standing.judged and not silent
         for component, alarm in standing.components.items():
             yield "component_alarm", [component], alarm
         yield "condition", [], standing.condition

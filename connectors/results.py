@@ -145,7 +145,8 @@ class Results:
     ) -> None:
         try:
             with self._log, self._writer:
-                self._flush()
+                if error is None:
+                    self._flush()
             if error is None:
                 for partial, complete in self._paths.items():
                     partial.replace(complete)

@@ -18,7 +18,7 @@ class History:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.windows = self.judged = self.in_alarm = self.forecast = self.flagged = 0
+        self.windows = self.warmup = self.judged = self.in_alarm = self.forecast = self.flagged = 0
         self.conditions: set[int] = set()
         self.kinds: Counter[str] = Counter()
         self.events: list[Event] = []
@@ -61,7 +61,8 @@ class History:
             "lstm_score": forecast.score if forecast else np.full(len(rows), np.nan),
         }
         self.windows += len(rows)
-        self.judged += int(judged.sum())
+        self.warmup += int((~judged).sum())
+        self.judged += int((np.isfinite(verdicts.score) | verdicts.alarm).sum())
         self.in_alarm += int(verdicts.alarm.sum())
         self.forecast += int(np.isfinite(new["lstm_score"]).sum())
         self.flagged += int((new["lstm_score"] > 1).sum())

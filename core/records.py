@@ -220,6 +220,7 @@ class Assessed:
             int(self.verdicts.condition[-1]),
             float(self.warmup[-1]),
             bool(self.rows.activity[-1] != Activity.OFF.value),
+            bool(np.isfinite(self.verdicts.score[-1])),
             self.rows.faults[-1].tolist(),
             {name: bool(alarm[-1]) for name, alarm in self.components.items()},
         )
@@ -250,6 +251,7 @@ class Standing:
     condition: int
     warmup: float
     running: bool
+    judged: bool
     faults: list[int]
     components: dict[str, bool]
 

@@ -18,7 +18,7 @@ RATE = 4096
 
 sensor = Sensor(rate=RATE, channels={"radial": {}, "axial": {}})
 story = Simulation(
-    loads=[0.5, 1.0], load_every="2min", fault="outer", fault_at="20min", fault_growth="40min"
+    loads=[0.5, 1.0], load_every="2min", fault="outer", fault_at="20min", fault_growth="12min"
 )
 samples = ModelledSignal("pump", sensor, story).read(0, 1800 * RATE).astype("float32")
 notes = {"sample_rate_hz": str(RATE), "unit": "g"}

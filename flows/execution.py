@@ -1,5 +1,6 @@
 """Running a dataflow in this process."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,4 +25,6 @@ def execute(flow: Dataflow, recovery: Path | None = None, snapshot_seconds: int 
             cause = cause.__cause__
         if cause:
             raise cause from None
+        if found := re.search(r'SqliteFailure.*Some\("(.*)"\)', str(error)):
+            raise InputError(f"{recovery}: {found[1]}") from error
         raise

@@ -5,27 +5,37 @@ from contextlib import closing
 
 import bytewax.operators as op
 from bytewax.dataflow import Dataflow
-from bytewax.inputs import Source
 
 from brinell.connectors.callback import CallbackSink
-from brinell.core.records import Message, Outcome, Rows
+from brinell.connectors.recordings.source import TapeSource
+from brinell.core.records import Outcome, Rows
 from brinell.flows.chain import assess, describe
 from brinell.flows.execution import execute
 from brinell.models.profile import Profiles
 from brinell.operators.lstm import Trainer
 
-Messages = Source[tuple[str, Message]]
 
+def replay(source: TapeSource, profiles: Profiles, *sinks: Callable[[list[Outcome]], None]) -> None:
+    flow, failures = Dataflow("replay"), list[OSError]()
 
-def replay(source: Messages, profiles: Profiles, *sinks: Callable[[list[Outcome]], None]) -> None:
-    flow = Dataflow("replay")
+    def write(outcomes: list[Outcome]) -> None:
+        """An error that passed through Bytewax would come with pages of its own."""
+        try:
+            for sink in () if failures else sinks:
+                sink(outcomes)
+        except OSError as error:
+            failures.append(error)
+            source.stop.set()
+
     with closing(Trainer(patient=True)) as trainer:
         outcomes = assess(op.input("recordings", flow, source), profiles, trainer)
-        op.output("results", outcomes, CallbackSink(*sinks))
+        op.output("results", outcomes, CallbackSink(write))
         execute(flow)
+    if failures:
+        raise failures[0]
 
 
-def extract(source: Messages, profiles: Profiles, sink: Callable[[list[Rows]], None]) -> None:
+def extract(source: TapeSource, profiles: Profiles, sink: Callable[[list[Rows]], None]) -> None:
     """Only as far as the feature rows, which is what training needs."""
     flow = Dataflow("extract")
     rows, _ = describe(op.input("recordings", flow, source), profiles)

@@ -17,11 +17,12 @@ _MEMORY = 100
 _BORROWED = 5
 """Rows' worth of spread that a young cloud borrows from the one before it."""
 _MISS_SIGMAS = 3.0
-_YOUNG_SCATTER = 0.1
 _AGREEMENT = 2.5
-_SURPRISE = 1.0
-_ERRATIC = 0.2
+"""How much further misses must lie from their cloud than from each other, to start a new one."""
+# A cloud keeps the mean and variance (its scatter) of the logarithm of its own rows' distances.
+_YOUNG_SCATTER, _ERRATIC, _LARGEST_SURPRISE = 0.1, 0.2, 1.0
 
+# Places in `tally`, and in each cloud's row of `facts`.
 _CURRENT, _NORMAL, _FOUND, _MISSES, _RIVAL, _RIVAL_ROWS, _SEEN = range(7)
 _NUMBER, _ROWS, _USUAL, _SCATTER, _VOLUME, _LAST_SEEN = range(6)
 
@@ -94,7 +95,7 @@ def _absorb(row: Floats, cloud: int, clouds: Clouds) -> None:
             step = min(max(step, -5 * np.sqrt(variance[i])), 5 * np.sqrt(variance[i]))
             centre[i] += pull * step
             variance[i] = max(variance[i] + widen * (step * step - variance[i]), least[i])
-    surprise = min(np.log(max(distance, 0.5)) - facts[_USUAL], _SURPRISE)
+    surprise = min(np.log(max(distance, 0.5)) - facts[_USUAL], _LARGEST_SURPRISE)
     facts[_USUAL] += widen * surprise
     facts[_SCATTER] += widen * (surprise**2 - facts[_SCATTER])
 

@@ -38,7 +38,9 @@ def _propose(recent: Floats, given: Floats, unitless: Bools, largest: Floats, ou
         elif unitless[i] and swing == 0 and values[0] == np.rint(values[0]):
             out[0, i], out[1, i] = values[0], 0  # A recipe's number: 101 is not nearly 102.
         else:
-            out[1, i] = _TOLERANCE * max(abs(out[0, i]), largest[i])
+            # Noise goes to and fro, where a ramp or a step adds up to more than its usual move.
+            noisy = swing <= 2.5 * np.median(np.abs(values[1:] - values[:-1]))
+            out[1, i] = max(_TOLERANCE * max(abs(out[0, i]), largest[i]), 3 * swing * noisy)
         if not swing <= out[1, i] / 2:
             return False
     return True
@@ -48,6 +50,7 @@ def _propose(recent: Floats, given: Floats, unitless: Bools, largest: Floats, ou
 def _assign(
     rows: Floats,
     time: Ints,
+    fresh: Bools,
     settings: tuple[Floats, Bools, float],
     state: tuple[Floats, Ints, Floats, Ints],
     out: Ints,
@@ -57,7 +60,8 @@ def _assign(
     proposal, largest = np.empty_like(known[0]), np.zeros(len(given))
     for index, row in enumerate(rows):
         tally[_ROWS] += 1
-        recent[tally[_ROWS] % len(recent)] = row
+        if fresh[index]:
+            recent[:-1], recent[-1] = recent[1:].copy(), row
         here = tally[_CURRENT]
         # While a context channel cannot be read, the machine is taken to go on as it was.
         if not np.isnan(row).any() and (here < 0 or _away(row, known[here, 0], known[here, 1]) > 1):
@@ -92,6 +96,8 @@ class Contexts:
         channels = [machine.signals[name] for name in self._names]
         self._series = [layout.series_of(name)[0] for name in self._names]
         self._channels = [layout.channels.index(name) for name in self._names]
+        sensors = enumerate(machine.ordered_sensors.values())
+        self._sensors = [at for at, each in sensors if each.channels.keys() & set(self._names)]
         self._units = [each.unit for each in channels]
         given = [-1.0 if each.tolerance is None else each.tolerance for each in channels]
         unitless = np.array([not unit for unit in self._units], bool)
@@ -113,7 +119,8 @@ class Contexts:
             state = self._state
             arrays = state["known"], state["facts"], state["recent"], state["tally"]
             values = np.where(rows.running[:, None], self.values(rows), np.nan)
-            _assign(values, np.array(rows.time), self._settings, arrays, out)
+            fresh = rows.fresh[:, self._sensors].sum(axis=1) > 0
+            _assign(values, np.array(rows.time), fresh, self._settings, arrays, out)
         return out
 
     def remembers(self, context: int) -> bool:

@@ -113,6 +113,14 @@ def test_a_new_context_is_a_notice_and_a_fault_within_it_an_incident(channel, fi
     assert not run.alarm[:900].any()
 
 
+def test_a_noisy_context_does_not_leave_the_machine_unwatched():
+    samples = whine(hum(800), during(700, 800), size=2)
+    run = with_slow(
+        samples, {"load": {"unit": "%", "context": True}}, noise(205, 50, 5), warmup=300
+    )
+    assert run.kinds() == ["context_found", OPENED]
+
+
 def test_a_machine_that_stops_neither_alarms_nor_learns():
     seconds = np.arange(1500 * WINDOW) / RATE
     speed = np.interp(seconds % 80, [0, 5, 55, 60, 80], [0, 1, 1, 0, 0])

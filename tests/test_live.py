@@ -275,3 +275,12 @@ def test_the_demo_catches_its_fault_through_a_broker(kafka, start):
 def test_the_alert_rules():
     for command in (["check", "config", "prometheus.yml"], ["test", "rules", "rules_test.yml"]):
         subprocess.run([program("promtool"), *command], cwd=RULES.parent, check=True)
+
+
+def test_damaged_state_is_one_clear_message(tmp_path):
+    plant = write_plant(tmp_path, {"a": {"machines": {"m": modelled()}}})
+    (tmp_path / "brinell-state/a/recovery").mkdir(parents=True)
+    (tmp_path / "brinell-state/a/recovery/part-0.sqlite3").write_text("not a database" * 100)
+    done = brinell("run", plant, "--port", free_port())
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].endswith("recovery: file is not a database")

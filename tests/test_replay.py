@@ -1,6 +1,7 @@
 """brinell replay, train and the report, as a user runs them."""
 
 import json
+import resource
 import subprocess
 import sys
 
@@ -185,3 +186,15 @@ def test_a_skab_file_as_published(tmp_path):
     assert "Left out: anomaly, changepoint" in done.stdout
     opened = next(each for each in results(tmp_path)[1] if each["kind"] == "incident_opened")
     assert opened["time"].startswith("2020-03-09T")
+
+
+def test_a_full_disk_is_one_message_and_leaves_no_half_result(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+
+    path = save(tmp_path / "a.parquet", np.random.default_rng(0).standard_normal((2, 500_000)))
+    done = brinell("replay", path, "--rate", 1, "--out", tmp_path / "out", preexec_fn=limit)
+    assert done.returncode == 1
+    (message,) = done.stderr.splitlines()
+    assert "File too large" in message
+    assert not list((tmp_path / "out").glob("*.*"))

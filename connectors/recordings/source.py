@@ -86,7 +86,7 @@ class TapeSource(DynamicSource[tuple[str, Message]], StatelessSourcePartition[tu
         on_rows: Callable[[int], None],
         on_error: Callable[[InputError], None],
     ) -> None:
-        self._stop = stop
+        self.stop = stop
         self._batches = self._play(tapes, on_rows, on_error)
 
     @staticmethod
@@ -108,6 +108,6 @@ class TapeSource(DynamicSource[tuple[str, Message]], StatelessSourcePartition[tu
         return self
 
     def next_batch(self) -> list[tuple[str, Message]]:
-        if self._stop.is_set():
+        if self.stop.is_set():
             raise StopIteration
         return next(self._batches)
