@@ -79,4 +79,4 @@ def run(
             source = SpoolSource(signals, intake)
             stack.enter_context(polling(plant, line, state, stop))
         monitor(source, profiles, sinks, state.recovery(), plant.snapshot_seconds)
-    log.info("Stopped. The state is in %s", state.path)
+    log.info("Stopped")

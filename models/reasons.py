@@ -45,10 +45,13 @@ def _change_point(distances: Floats, hold: int) -> int:
 
 def _leading(profile: Profile, watch: Watch, weights: Floats) -> list[int]:
     """The strongest feature of each channel that matters, and then the next strongest."""
-    order = [int(at) for at in np.argsort(-weights) if weights[at] > weights.max() / 5]
+    order, top = np.argsort(-weights).tolist(), weights.max()
     channels: Ints = profile.layout.channel_of[watch.view.columns]
-    firsts = sorted({channels[at]: at for at in reversed(order)}.values(), key=order.index)
-    return list(dict.fromkeys([*firsts, *order]))[:_SHOWN]
+    firsts = {channels[at]: at for at in reversed(order)}
+    # Noise alone gives every feature a weight of about 1.
+    named = {each: at for each, at in firsts.items() if weights[at] >= min(top, 1 + (top - 1) / 3)}
+    seconds = [at for at in order if channels[at] in named and weights[at] > 2 + top / 20]
+    return list(dict.fromkeys([*sorted(named.values(), key=order.index), *seconds]))[:_SHOWN]
 
 
 def _reason(profile: Profile, watch: Watch, at: int, values: Floats, normal: float) -> State:

@@ -90,10 +90,28 @@ def test_crashes_change_no_result(unbroken, recovery):
     np.testing.assert_equal([*(column[once] for column in columns), told], everything(unbroken))
 
 
+def snapshots(recovery):
+    with sqlite3.connect(recovery / "part-0.sqlite3") as database:
+        query = "SELECT step_id, ser_change FROM snaps ORDER BY snap_epoch"
+        return list(dict(database.execute(query)).items())
+
+
+def test_state_is_the_same_size_after_a_million_windows_as_after_ten_thousand(tmp_path):
+    rng, sizes = np.random.default_rng(0), []
+    slow = profile(sensors={"s": {"channels": {"a": {}, "b": {}}}})
+    for windows in (10_000, 1_000_000):
+        faults = np.repeat(rng.normal(0, 30, (2, windows // 1000)), 1000, axis=1)
+        values = rng.standard_normal((2, windows)) + faults * (np.arange(windows) % 2000 >= 1000)
+        (folder := tmp_path / str(windows)).mkdir()
+        init_db_dir(folder, 1)
+        run_flow(blocks(values, rate=1), slow, recovery=folder)
+        sizes.append(sum(len(state) for _, state in snapshots(folder)))
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
+
+
 def test_snapshots_hold_no_class_of_ours(recovery):
     run_flow(story(), machine(), recovery=recovery)
-    with sqlite3.connect(recovery / "part-0.sqlite3") as database:
-        stored = database.execute("SELECT step_id, ser_change FROM snaps").fetchall()
+    stored = snapshots(recovery)
     steps = {step.removeprefix("test.") for step, _ in stored}
     assert steps == {"in", "windows", "join", "lstm", "verdicts"}, "step ids are stored names"
     words = {str(word) for _, state in stored for _, word, _ in pickletools.genops(state)}
