@@ -160,7 +160,7 @@ class Plant(Table):
                     if sensor.bus is not None and sensor.bus not in self.buses:
                         raise ValueError(
                             f"lines.{line_name}.machines.{machine_name}.sensors.{name}.bus: "
-                            f"add a table [buses.{sensor.bus}]"
+                            f"add a table [buses.{sensor.bus}], or use one of {list(self.buses)}"
                         )
         serials = Counter(bus.serial for bus in self.buses.values() if bus.serial)
         if shared := [serial for serial, count in serials.items() if count > 1]:

@@ -57,7 +57,7 @@ class Channel(Table):
     order: WordOrder = "ABCD"
     scale: float = 1.0
     offset: float = 0.0
-    range: tuple[float, float] | None = None
+    range: tuple[float, float] = (-1e18, 1e18)
     min: float | None = None
     max: float | None = None
     context: bool = False
@@ -67,7 +67,7 @@ class Channel(Table):
     def _consistent(self) -> Self:
         if self.scale == 0:
             raise ValueError("scale must not be 0")
-        if self.range and self.range[0] >= self.range[1]:
+        if self.range[0] >= self.range[1]:
             raise ValueError("range is [lowest, highest]")
         if self.min is not None and self.max is not None and self.min >= self.max:
             raise ValueError("min must be below max")

@@ -14,7 +14,7 @@ from brinell.core.records import Bools, Floats, Ints
 from brinell.models.baseline import chance_per_row
 from brinell.models.compiled import compiled
 from brinell.models.detector import Arrays, Task
-from brinell.models.limits import LASTING, RESTLESS, SMOOTHING, SUDDEN, TAME, USUAL
+from brinell.models.limits import JOINT, LASTING, RESTLESS, SMOOTHING, SUDDEN, TAME, USUAL
 
 _RELEASE_ROWS = 5
 """Rows in a row inside the limit, for an alarm to end."""
@@ -152,6 +152,10 @@ def judge(
             shift[i] += pull * (tamed * standard[i] - shift[i]) if known[i] else 0.0
             shifted += weights[near, i] * shift[i] ** 2 if known[i] else 0.0
         from_shift = _distance(residual, reducers[near])
+        for i in range(len(row)):
+            residual[i] = shift[i] if known[i] else 0.0
+        joint = _distance(residual, reducers[near]) / limits[JOINT]
+        shifted = max(shifted, joint * limits[LASTING])
         scatters[near] += pull * (min(distance, limits[TAME]) - scatters[near])
 
         if alarm and _is_over(tracks, (from_shift - distance) / 2, shifted, scatters[near], limits):

@@ -40,7 +40,7 @@ class Assessor:
         self._vote = Vote(machine.lstm.alarm and not machine.contexts)
         self._lead_channels = len(machine.lead_sensor.signals)
         self._warmup = math.inf if endless else machine.warmup_windows
-        self.counted, self._warming = 0, True
+        self.counted, self._warming, self.normal_conditions = 0, True, 1
         if profile.pretrained.assessor:
             self.restore(profile.pretrained.assessor)
 
@@ -77,11 +77,6 @@ class Assessor:
         assessed = Assessed(rows, forecast, verdict, progress, contexts, components)
         return assessed, Grounds(alarms, scores)
 
-    @property
-    def normal_conditions(self) -> int:
-        learner = self.operating.learners.get(0)
-        return learner.detector.normal_conditions if learner and learner.ready else 1
-
     def _progress(self, rows: Rows) -> Floats:
         """Only windows that can teach something count: running, with a lead channel working."""
         if not self._warming:
@@ -96,6 +91,9 @@ class Assessor:
         for monitor in self._monitors:
             for learner in monitor.learners.values():
                 learner.finish()
+        operating = self.operating.learners.get(0)
+        if operating and operating.ready:
+            self.normal_conditions = operating.detector.normal_conditions
 
     def _forget_contexts(self) -> None:
         for monitor in self.health:
@@ -111,6 +109,7 @@ class Assessor:
             "vote": self._vote.snapshot(),
             "counted": self.counted,
             "warming": self._warming,
+            "normal_conditions": self.normal_conditions,
         }
 
     def restore(self, state: State) -> None:
@@ -120,3 +119,4 @@ class Assessor:
         self.limits.restore(state["limits"])
         self._vote.restore(state["vote"])
         self.counted, self._warming = state["counted"], state["warming"]
+        self.normal_conditions = state["normal_conditions"]

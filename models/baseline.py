@@ -8,6 +8,8 @@ from brinell.models.detector import Arrays, Task
 
 _MONTH = 30 * 86_400
 _WIDENING = (3.0, 18.0)
+_WIDEST_ENERGY = 0.5
+"""About 2 dB. A logarithm has a scale of its own, and a wider band would hide real faults."""
 _STEEPNESS = 2.5
 """A wandering share is rough, so it counts in full only where it is nearly all."""
 _CHANGEOVER_ROWS = (20, 1000)
@@ -24,6 +26,11 @@ def fit(
     chance = chance_per_row(task)
     # A random walk spreads with the root of time. Allow for a month of it.
     widening = float(np.clip(np.sqrt(_MONTH / (span * task.period)), *_WIDENING))
+    ceiling = np.where(task.logarithmic, _WIDEST_ENERGY**2, np.inf)
+
+    def widen(wander: Floats) -> Floats:
+        return np.asarray(np.minimum(wander * widening**2, ceiling))
+
     parts: list[Arrays] = []
     outside = np.zeros(len(rows), bool)
     groups = [np.flatnonzero(conditions == number) for number in range(conditions.max() + 1)]
@@ -38,12 +45,12 @@ def fit(
         wander = np.maximum(tamed.var(axis=0) * own**_STEEPNESS, across)
         # A condition that was seen only briefly borrows one row's worth of the warm-up's spread.
         between = np.maximum(overall.var(axis=0) - tamed.var(axis=0), 0) / len(members)
-        extra = least**2 + wander * widening**2 + between
+        extra = least**2 + widen(wander) + between
         whole = spread.fit(tamed, shrinkage, extra)
         jumps = np.flatnonzero(breaks[members] | (np.diff(members, prepend=-2) > 1))
         folds = spread.held_out(tamed, shrinkage, extra)
         variance = tamed.var(axis=0, ddof=1) + least**2 + between
-        found = limits.calibrate(rows[members], jumps, folds, variance, widening, chance)
+        found = limits.calibrate(rows[members], jumps, folds, variance, widen, chance)
         outside[members] = found.outside
         parts.append(
             {

@@ -105,7 +105,7 @@ class Layout:
         waveforms = self._waveforms[series]
         sizes = features[:, self.levels[series] + waveforms * (VARIANCE - MEAN)]
         sizes[:, waveforms] = np.sqrt(np.abs(sizes[:, waveforms]))
-        return sizes
+        return np.where(np.isfinite(sizes), sizes, np.nan)
 
     def usable_rwe(self, rows: Rows) -> Floats:
         """[window, series, band], and NaN where the machine is off or the sensor is faulty."""

@@ -1,5 +1,6 @@
 """Alarm limits for one normal condition, from rows that its fit did not see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist
@@ -18,9 +19,9 @@ _SPIKES = 5
 """It takes at least this many wild rows to make a lasting shift."""
 
 
-SUDDEN, LASTING, RESTLESS, USUAL, TAME = range(5)
-"""Squared distances: the limits for a row, for the running mean and for the mean distance; that
-of a usual row; and the most that one row counts for in a running mean."""
+SUDDEN, LASTING, JOINT, RESTLESS, USUAL, TAME = range(6)
+"""Squared distances. First the limits: for a row; for the running mean, feature by feature and with
+their correlations; and for the mean distance. Then a usual row's, and the most that one counts."""
 
 
 def deviations(chance: float) -> float:
@@ -41,7 +42,7 @@ def calibrate(
     breaks: Ints,
     folds: list[tuple[slice, Spread]],
     variance: Floats,
-    widening: float,
+    widen: Callable[[Floats], Floats],
     chance: float,
 ) -> Calibration:
     """`chance` is that of a false alarm per row. `breaks` are rows that follow a jump in time."""
@@ -61,17 +62,23 @@ def calibrate(
 
     # What the running mean showed beyond the noise would have gone further, given longer.
     slow = np.maximum((shifts**2).mean(axis=0) - variance * SMOOTHING / 2, 0)
-    share = np.minimum(np.divide(slow, variance, out=np.zeros_like(slow), where=slow > 0), 1)
-    band = variance + widening**2 * slow * share**2
+    share = np.minimum(np.divide(slow, variance, out=np.zeros_like(slow), where=variance > 0), 1)
+    band = variance + widen(slow * share**2)
     band[variance == 0] = np.inf
     sigmas = deviations(chance)
     lasting = max(_extrapolate((shifts**2 / band).sum(axis=1), sigmas), least)
 
+    together = [each.distances(shifts[part] * each.gain) for part, each in folds]
+    gross = max(0.75 * usual, 4 * LEAST_SHIFT**2)
+    joint = max(_extrapolate(np.concatenate(together), sigmas), gross)
+
     # A running mean of squares is skewed, as its logarithm is not.
     swing = np.log(np.maximum(1 + excess / max(usual, 1e-9), 1))
     restless = usual * np.exp(sigmas * np.sqrt(2 * np.mean(swing**2)))
-    restless = max(restless, usual + max(0.75 * usual, 4 * LEAST_SHIFT**2))
-    return Calibration(np.array([sudden, lasting, restless, usual, tame]), band, single > sudden)
+    restless = max(restless, usual + gross)
+    return Calibration(
+        np.array([sudden, lasting, joint, restless, usual, tame]), band, single > sudden
+    )
 
 
 @compiled

@@ -25,7 +25,7 @@ class RunDetector:
             self._layout.sizes(features, [self._series])[:, 0],
             features[:, self._layout.levels[self._series]],
         )
-        low, high = self._channel.range or (-np.inf, np.inf)
+        low, high = self._channel.range
         # A waveform that lies flat at zero is switched off, but anywhere else it is stuck.
         readable = (level >= low) & (level <= high) & ((size != 0) | (level == 0))
         latest = np.maximum.accumulate(np.where(readable, np.arange(len(time)), -1))

@@ -116,7 +116,7 @@ class FaultFinder:
             tells_running = bool(machine.running and machine.running.channel == column.channel)
             facts = layout.channel_of[level], sensor, tells_running
             wheres.append([level, variance if column.waveform else -1, *extremes, *facts])
-            low, high = machine.signals[column.channel].range or (-np.inf, np.inf)
+            low, high = machine.signals[column.channel].range
             slack = (high - low) / 1000  # A sample at the very end of the range is within it.
             ranges.append([low - slack, high + slack])
             pace = min(1.0, sensors[0].period / sensors[sensor].period)

@@ -89,7 +89,8 @@ def wandering_share(rows: Floats) -> Floats:
     # Twice the expected effect of noise, because eight means give only a rough variance.
     explained = 2 * stretches.var(axis=1, ddof=1).mean(axis=0) / length
     slow = np.maximum(stretches.mean(axis=1).var(axis=0, ddof=1) - explained, 0)
-    share = np.divide(slow, rows.var(axis=0, ddof=1), out=np.zeros_like(slow), where=slow > 0)
+    variance = rows.var(axis=0, ddof=1)
+    share = np.divide(slow, variance, out=np.zeros_like(slow), where=variance > 0)
     return np.asarray(np.minimum(share, 1))
 
 

@@ -56,4 +56,6 @@ def _look(
                 value += BAND_FLOOR * features[row, floors[i]]
             if logarithmic[i]:
                 value = np.log(value)
-            out[row, i] = value if trusted[row, channels[i]] and abs(value) < 1e100 else np.nan
+            # Beyond these sizes, squares of ratios would leave the range of a float.
+            usable = trusted[row, channels[i]] and abs(value) < 1e40
+            out[row, i] = value * (abs(value) > 1e-40) if usable else np.nan

@@ -103,9 +103,9 @@ def outputs(folder):
 
 
 def drain(port):
-    """Until the monitor has gone a while without a new window."""
+    """Until the monitor has gone a while without a new window. Importing torch may be a pause."""
     counts = []
-    while len(counts) < 4 or len(set(counts[-4:])) > 1:
+    while len(counts) < 8 or len(set(counts[-8:])) > 1:
         counts.append(metric(port, "brinell_windows_total"))
         time.sleep(0.5)
 
@@ -158,6 +158,28 @@ def test_from_a_register_to_an_alert_and_the_same_in_replay(pump, kafka, start, 
     (opened,) = [event for event in events if event["kind"] == "incident_opened"]
     assert opened["id"] in monitor.output
     assert sorted(map(json.loads, topic(kafka, "a.events")), key=events.index) == events
+
+
+def test_a_monitor_that_is_killed_again_and_again_tells_the_same_events(kafka, start, tmp_path):
+    lines = {"a": {"machines": {"pump": failing()}}}
+    plant, port = write_plant(tmp_path, lines, kafka=kafka, snapshot_seconds=1), free_port()
+    start(BRINELL, "simulate", plant).says("Simulating")
+    gateway = start(BRINELL, "gateway", plant)
+    for seconds in (1.3, 2.4, 0.2, 1.7):
+        monitor = start(BRINELL, "run", plant, "--port", port)
+        wait_for(lambda: metric(port, "brinell_windows_total"), "windows")
+        time.sleep(seconds)
+        monitor.stop(signal.SIGKILL)
+    monitor = start(BRINELL, "run", plant, "--port", port)
+    wait_for(lambda: metric(port, "brinell_incident_level"), "the incident")
+    gateway.stops_cleanly()
+    drain(port)
+    monitor.stops_cleanly()
+
+    save_samples(plant, "a", topic(kafka, "a.signals"), tmp_path)
+    brinell("replay", "pump", "--plant", plant, "--out", "replayed", cwd=tmp_path, check=True)
+    unbroken = (tmp_path / "replayed/events.jsonl").read_bytes().splitlines()
+    assert set(topic(kafka, "a.events")) == set(unbroken)
 
 
 def test_features_only_gives_the_same_results_in_fewer_bytes(kafka, start, tmp_path):

@@ -13,6 +13,7 @@ from brinell.cli.service import beside
 from brinell.connectors.modbus.link import DeviceError, Link
 from brinell.connectors.modbus.poller import poll_line
 from brinell.connectors.modbus.registers import Read
+from brinell.connectors.modbus.samplers import RingSampler
 from brinell.connectors.simulator import devices
 from brinell.connectors.simulator.model import ModelledSignal
 from brinell.connectors.simulator.servers import serve_plant
@@ -203,3 +204,13 @@ def test_a_simulator_port_in_use_is_named(tcp):
     plant = plant_of(tcp, s=VALUES)
     with simulating(plant), pytest.raises(InputError, match=f"cannot listen on .*:{tcp['port']}"):
         asyncio.run(serve_plant(plant, threading.Event()))
+
+
+def test_a_device_whose_clock_runs_fast_is_followed_with_no_gap(tcp, monkeypatch):
+    real = devices.Clock.__call__
+    monkeypatch.setattr(devices.Clock, "__call__", lambda clock: real(clock) * 1.04)
+    monkeypatch.setattr(RingSampler, "_SLACK", 0)
+    blocks = gather(plant_of(tcp, s=RING), lambda got: sum(b.samples.size for b in got) > 2000)
+    assert [block.after_gap for block in blocks[1:]] == [False] * (len(blocks) - 1)
+    nominal = sum(block.samples.size for block in blocks[:-1]) * SECOND / 500
+    assert 0.95 <= (blocks[-1].time - blocks[0].time) / nominal < 0.99
