@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brinell.core.records import Assessed, Bools, Floats, Forecast, Rows, State, Verdicts
+from brinell.core.records import Assessed, Bools, Floats, Forecast, Ints, Rows, State, Verdicts
 from brinell.models.contexts import MAX_CONTEXTS, UNSURE, Contexts
 from brinell.models.fixed_limits import FixedLimits
 from brinell.models.monitor import Monitor
@@ -47,7 +47,7 @@ class Assessor:
     def assess(self, rows: Rows, forecast: Forecast | None) -> tuple[Assessed, Grounds]:
         count = len(rows)
         contexts = np.where(rows.running, self.contexts.assign(rows), UNSURE).astype(np.int32)
-        progress = self._progress(rows)
+        progress = self._progress(rows, contexts)
         warming = int((progress < 1).sum())
         verdicts = [Verdicts.none(count) for _ in self._monitors]
         for span, learning in ((slice(warming), True), (slice(warming, count), False)):
@@ -77,11 +77,11 @@ class Assessor:
         assessed = Assessed(rows, forecast, verdict, progress, contexts, components)
         return assessed, Grounds(alarms, scores)
 
-    def _progress(self, rows: Rows) -> Floats:
-        """Only windows that can teach something count: running, with a lead channel working."""
+    def _progress(self, rows: Rows, contexts: Ints) -> Floats:
+        """Only windows that can teach count: in a context, with a lead channel working."""
         if not self._warming:
             return np.ones(len(rows))
-        counts = rows.running & rows.trusted[:, : self._lead_channels].any(axis=1)
+        counts = (contexts != UNSURE) & rows.trusted[:, : self._lead_channels].any(axis=1)
         before = self.counted + np.cumsum(counts) - counts
         self.counted += int(counts.sum())
         return np.asarray(np.minimum(before / self._warmup, 1))

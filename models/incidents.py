@@ -90,22 +90,14 @@ class Incidents:
             message = f"Back to normal. The trouble lasted {_in_words(lasted)}"
             return Event(profile.name, time, kind, message, details=details)
 
-        why, fresh = (
-            self._explain(assessed, grounds, row, known),
-            grounds.alarms[row] & ~incident["parts"],
-        )
+        why, layout = self._explain(assessed, grounds, row, known), profile.layout
         named = {reason["channel"] for reason in why["reasons"]}
-        columns = profile.layout.columns
-        channels = {
-            int(profile.layout.channel_of[i])
-            for i in profile.layout.levels
-            if columns[i].series in named
-        }
+        columns = [index for index in layout.levels if layout.columns[index].series in named]
         incident |= {
             "level": incident["level"] + 1,
             "score": float(np.fmax(incident["score"], assessed.verdicts.score[row])),
-            "parts": incident["parts"] | fresh,
-            "channels": sorted(channels | set(incident["channels"])),
+            "parts": incident["parts"] | grounds.alarms[row],
+            "channels": sorted({*layout.channel_of[columns].tolist(), *incident["channels"]}),
             "worse": 0,
         }
         self._last_alarm = time

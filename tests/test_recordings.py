@@ -29,6 +29,7 @@ def read(tmp_path, text, **options):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("time,x,y", '"Time (s)"," x","y"'),
         "Pump 3, March\n\n" + CLEAN,
+        "Pump 3,,\n,,\n" + CLEAN,
         "index,label,note,time,x,y\n1,0,a,0,1.5,7\n2,1,b,0.5,2.25,\n3,1,c,1,-3,9\n",
     ],
 )
@@ -54,6 +55,7 @@ def test_a_file_as_people_save_it(tmp_path, text):
         (CLEAN + ",2,3\n", {}, "a row has values but no time"),
         ("time,x\n01/02/2024 10:00,1\n01/02/2024 10:01,2\n", {}, "ISO 8601"),
         ("time,x\n1700000000000,1\n1700000001000,2\n", {}, "not a time in seconds"),
+        ("time,x\n45364.5,1\n45364.5006944,2\n", {}, "a spreadsheet's day numbers"),
         (CLEAN.encode("utf-16"), {}, "Save it as UTF-8"),
     ],
 )
@@ -61,6 +63,11 @@ def test_a_bad_file_gets_a_message_that_names_it_and_the_cause(tmp_path, text, o
     with pytest.raises(InputError, match=r"a\.csv: ") as caught:
         read(tmp_path, text, **options)
     assert message in str(caught.value)
+
+
+def test_one_column_saved_with_its_index(tmp_path):
+    recording, (block,) = read(tmp_path, ",x\n0,1.5\n1,2.5\n", rate=1)
+    assert (recording.channels, block.samples.tolist()) == (["x"], [[1.5, 2.5]])
 
 
 def test_timestamps_keep_their_zone_and_a_jump_is_a_gap(tmp_path):

@@ -45,6 +45,14 @@ class Pace:
     """Samples between jumps, where the recording is a series of equal captures."""
 
 
+def may_be_spreadsheet_days(times: Ints, rate: float | None) -> bool:
+    """Spreadsheets count days from 1900. Read as seconds, a logger's usual step is an odd rate."""
+    if not rate or not 30_000 < times[0] / SECOND < 60_000:
+        return False
+    steps = np.array([1, 2, 5, 10, 15, 30, 60, 300, 600, 900, 3600])
+    return bool(np.isclose(86_400 / rate, steps, rtol=1e-3).any())
+
+
 def measure(times: Ints) -> Pace:
     steps = np.diff(times)
     if not (steps > 0).any():

@@ -39,7 +39,13 @@ class Recording:
                 kind = head[self._time].type
                 self.dated = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
                 self._types[self._time] = clock.widest(kind)
-                self.pace = clock.measure(clock.nanoseconds(head[self._time].drop_null()))
+                times = clock.nanoseconds(head[self._time].drop_null())
+                self.pace = clock.measure(times)
+                if not rate and clock.may_be_spreadsheet_days(times, self.pace.rate):
+                    raise InputError(
+                        f"column {self._time!r} looks like a spreadsheet's day numbers. Format it "
+                        "as ISO 8601, or give --rate if it does hold seconds"
+                    )
 
             self._notes = head.schema.metadata or {}
             self.unit = self._notes.get(b"unit", b"").decode()

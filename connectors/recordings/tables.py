@@ -74,6 +74,16 @@ class _Parquet:
         return int(self._open().metadata.num_rows)
 
 
+def _count_title_rows(rows: list[list[str]]) -> int:
+    """The names are the first row that is mostly filled, or as wide as the numbers under it."""
+    filled = [sum(map(bool, cells)) for cells in rows]
+    for at, (cells, below) in enumerate(zip(rows, [*rows[1:], []], strict=True)):
+        heads_numbers = len(cells) == len(below) and re.match(r"-?\d", "".join(below))
+        if filled[at] >= min(max(filled), max(filled) // 2 + 2) or (filled[at] and heads_numbers):
+            return at
+    return 0
+
+
 class _Csv:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -85,11 +95,7 @@ class _Csv:
             (each for each in ";\t|," if all(each in line for line in body[-2:-1])), ","
         )
         commas = delimiter != "," and any(re.search(r"\d,\d", line) for line in body[1:])
-        filled = [sum(map(bool, cells)) for cells in csv.reader(lines, delimiter=delimiter)]
-        most = max(filled, default=0)
-        self._title = next(
-            (at for at, count in enumerate(filled) if count == most or count > most / 2 + 0.5), 0
-        )
+        self._title = _count_title_rows(list(csv.reader(lines, delimiter=delimiter)))
         self._parse = pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
