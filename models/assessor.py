@@ -8,9 +8,9 @@ import numpy as np
 from brinell.core.records import Assessed, Bools, Floats, Forecast, Ints, Rows, State, Verdicts
 from brinell.models.contexts import MAX_CONTEXTS, UNSURE, Contexts
 from brinell.models.fixed_limits import FixedLimits
-from brinell.models.monitor import Monitor
 from brinell.models.profile import Profile
 from brinell.models.vote import Vote
+from brinell.models.watcher import Watcher
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ class Grounds:
     """What each part said of a batch, for an incident to be explained by."""
 
     alarms: Bools
-    """[window, part]: each health monitor, then the fixed limits, then the LSTM."""
+    """[window, part]: each health watcher, then the fixed limits, then the LSTM."""
     scores: Floats
-    """[window, health monitor]"""
+    """[window, health watcher]"""
 
 
 class Assessor:
@@ -30,12 +30,12 @@ class Assessor:
         operating, health = profile.watches
         changes = machine.running or machine.contexts
         delay = math.ceil(machine.run_down / machine.lead_sensor.period) if changes else 0
-        self.health = [Monitor(watch, delay) for watch in health]
+        self.health = [Watcher(watch, delay) for watch in health]
         shared = bool(health) and operating is health[0]
-        self.operating = self.health[0] if shared else Monitor(operating)
+        self.operating = self.health[0] if shared else Watcher(operating)
         self.contexts = Contexts(machine, profile.layout)
         self.limits = FixedLimits(machine, profile.layout)
-        self._monitors = self.health if shared else [*self.health, self.operating]
+        self._watchers = self.health if shared else [*self.health, self.operating]
         # One LSTM serves all contexts, so to it a new one would look like trouble.
         self._vote = Vote(machine.lstm.alarm and not machine.contexts)
         self._lead_channels = len(machine.lead_sensor.signals)
@@ -49,17 +49,17 @@ class Assessor:
         contexts = np.where(rows.running, self.contexts.assign(rows), UNSURE).astype(np.int32)
         progress = self._progress(rows, contexts)
         warming = int((progress < 1).sum())
-        verdicts = [Verdicts.none(count) for _ in self._monitors]
+        verdicts = [Verdicts.none(count) for _ in self._watchers]
         for span, learning in ((slice(warming), True), (slice(warming, count), False)):
             if not len(part := contexts[span]):
                 continue
             some = rows if len(part) == count else rows[span]
             if self._warming and not learning:
                 self.finish_warmup()
-            for monitor, into in zip(self._monitors, verdicts, strict=True):
-                regardless = monitor is self.operating and monitor not in self.health
-                own = np.where(some.running, 0, UNSURE) if regardless else part
-                into.put(span, monitor.judge(some, own, learning))
+            for watcher, into in zip(self._watchers, verdicts, strict=True):
+                # Health is judged within each context, and the operating condition across them.
+                own = part if watcher in self.health else np.where(some.running, 0, UNSURE)
+                into.put(span, watcher.judge(some, own, learning))
         self._forget_contexts()
 
         health = verdicts[: len(self.health)]
@@ -68,11 +68,11 @@ class Assessor:
             [*(each.alarm for each in health), self.limits.alarm(rows), votes], axis=1
         )
         scores = np.stack([*(each.score for each in health), np.full(count, np.nan)], axis=1)
-        condition = verdicts[self._monitors.index(self.operating)].condition
+        condition = verdicts[self._watchers.index(self.operating)].condition
         verdict = Verdicts(condition, alarms.sum(axis=1) > 0, np.fmax.reduce(scores, axis=1))
         components: dict[str, Bools] = {}
-        for monitor, each in zip(self.health, health, strict=True):
-            if name := monitor.watch.component:
+        for watcher, each in zip(self.health, health, strict=True):
+            if name := watcher.watch.component:
                 components[name] = each.alarm | components.get(name, False)
         assessed = Assessed(rows, forecast, verdict, progress, contexts, components)
         return assessed, Grounds(alarms, scores)
@@ -88,22 +88,22 @@ class Assessor:
 
     def finish_warmup(self) -> None:
         self._warming = False
-        for monitor in self._monitors:
-            for learner in monitor.learners.values():
+        for watcher in self._watchers:
+            for learner in watcher.learners.values():
                 learner.finish()
         operating = self.operating.learners.get(0)
         if operating and operating.ready:
             self.normal_conditions = operating.detector.normal_conditions
 
     def _forget_contexts(self) -> None:
-        for monitor in self.health:
-            if len(monitor.learners) > MAX_CONTEXTS:
-                kept = filter(self.contexts.remembers, list(monitor.learners))
-                monitor.learners = {context: monitor.learners[context] for context in kept}
+        for watcher in self.health:
+            if len(watcher.learners) > MAX_CONTEXTS:
+                kept = filter(self.contexts.remembers, list(watcher.learners))
+                watcher.learners = {context: watcher.learners[context] for context in kept}
 
     def snapshot(self) -> State:
         return {
-            "monitors": [monitor.snapshot() for monitor in self._monitors],
+            "watchers": [watcher.snapshot() for watcher in self._watchers],
             "contexts": self.contexts.snapshot(),
             "limits": self.limits.snapshot(),
             "vote": self._vote.snapshot(),
@@ -113,8 +113,8 @@ class Assessor:
         }
 
     def restore(self, state: State) -> None:
-        for monitor, saved in zip(self._monitors, state["monitors"], strict=True):
-            monitor.restore(saved)
+        for watcher, saved in zip(self._watchers, state["watchers"], strict=True):
+            watcher.restore(saved)
         self.contexts.restore(state["contexts"])
         self.limits.restore(state["limits"])
         self._vote.restore(state["vote"])

@@ -38,13 +38,14 @@ def fit(
     # A feature that wanders within a condition may be what wandered between them, too.
     shares = [spread.wandering_share(tamed) for tamed in tamed_groups]
     overall = spread.tame(rows, least)
+    total = overall.var(axis=0)
     share = np.average(shares, axis=0, weights=list(map(len, groups)))
-    across = overall.var(axis=0) * np.minimum(spread.wandering_share(overall), share) ** _STEEPNESS
+    across = total * np.minimum(spread.wandering_share(overall), share) ** _STEEPNESS
     for members, tamed, own in zip(groups, tamed_groups, shares, strict=True):
         shrinkage = spread.choose_shrinkage(tamed, least**2)
         wander = np.maximum(tamed.var(axis=0) * own**_STEEPNESS, across)
         # A condition that was seen only briefly borrows one row's worth of the warm-up's spread.
-        between = np.maximum(overall.var(axis=0) - tamed.var(axis=0), 0) / len(members)
+        between = np.maximum(total - tamed.var(axis=0), 0) / len(members)
         extra = least**2 + widen(wander) + between
         whole = spread.fit(tamed, shrinkage, extra)
         jumps = np.flatnonzero(breaks[members] | (np.diff(members, prepend=-2) > 1))

@@ -1,5 +1,7 @@
 """Sorting windows by what the machine was asked to do: its speed, load or recipe."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from brinell.core.plant import Machine
@@ -132,7 +134,7 @@ class Contexts:
         return ", ".join(f"{name} {value:.5g} {unit}".strip() for name, value, unit in parts)
 
     def snapshot(self) -> State:
-        return {name: array.copy() for name, array in self._state.items()}
+        return deepcopy(self._state)
 
     def restore(self, state: State) -> None:
-        self._state = {name: array.copy() for name, array in state.items()}
+        self._state = deepcopy(state)

@@ -133,12 +133,12 @@ class Incidents:
         found, onset = assessor.limits.reasons(assessed.rows, row), int(recent.time[-1])
         components = []
         for at in np.argsort(-np.nan_to_num(grounds.scores[row, : len(assessor.health)])):
-            monitor = assessor.health[at]
-            learner = monitor.learners.get(int(assessed.context[row]))
+            watcher = assessor.health[at]
+            learner = watcher.learners.get(int(assessed.context[row]))
             if grounds.alarms[row, at] and learner:
-                finding = reasons.find(self._profile, monitor.watch, learner, recent)
+                finding = reasons.find(self._profile, watcher.watch, learner, recent)
                 found, onset = found + finding.reasons, min(onset, finding.onset)
-                components += [monitor.watch.component] if monitor.watch.component else []
+                components += [watcher.watch.component] if watcher.watch.component else []
 
         nearest = condition = int(assessed.verdicts.condition[row])
         operating = assessor.operating.learners.get(0)

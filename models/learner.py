@@ -1,5 +1,6 @@
 """A detector with the sample that it learns from."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -34,10 +35,8 @@ class Learner:
         """Rows that are learned from get no score. A row of only NaN changes nothing."""
         if self.ready:
             return self._judge(rows)
-        known = np.isfinite(rows).sum(axis=1) > 0
-        lacking = self._needed - self._sample.seen
-        learned = len(rows) if warming else int(np.sum(np.cumsum(known) - known < lacking))
-        self._sample.add(rows[:learned][known[:learned]])
+        lacking = np.inf if warming else self._needed - self._sample.seen
+        learned = self._sample.add_known(rows, lacking)
         verdicts = Verdicts.none(len(rows))
         if learned < len(rows):
             self.finish()
@@ -83,14 +82,14 @@ class Learner:
     def snapshot(self) -> State:
         return {
             "sample": self._sample.snapshot(),
-            "detector": {name: array.copy() for name, array in self.detector.state.items()},
+            "detector": deepcopy(self.detector.state),
             "absent": self._absent,
             "late": self._late and self._late.snapshot(),
         }
 
     def restore(self, state: State) -> None:
         self._sample.restore(state["sample"])
-        self.detector.state = {name: array.copy() for name, array in state["detector"].items()}
+        self.detector.state = deepcopy(state["detector"])
         self._set_absent(state["absent"])
         if self._late:
             self._late.restore(state["late"])

@@ -5,6 +5,7 @@ import numpy as np
 from brinell.core.plant import Machine
 from brinell.core.records import SECOND, Activity, Floats, Ints, State
 from brinell.models.layout import Layout
+from brinell.models.streaks import streaks
 
 
 class RunDetector:
@@ -21,18 +22,15 @@ class RunDetector:
     def activity(self, features: Floats, time: Ints) -> Ints:
         if self._settings is None:
             return np.full(len(time), Activity.RUNNING, np.uint8)
-        size, level = (
-            self._layout.sizes(features, [self._series])[:, 0],
-            features[:, self._layout.levels[self._series]],
-        )
+        size = self._layout.sizes(features, [self._series])[:, 0]
+        level, index = features[:, self._layout.levels[self._series]], np.arange(len(time))
         low, high = self._channel.range
         # A waveform that lies flat at zero is switched off, but anywhere else it is stuck.
         readable = (level >= low) & (level <= high) & ((size != 0) | (level == 0))
-        latest = np.maximum.accumulate(np.where(readable, np.arange(len(time)), -1))
+        latest = index - streaks(~readable, 0)
         was_on = self._started is not None
         on = np.where(latest < 0, was_on, size[latest] > self._settings.above)
-        start = np.where(on & ~np.append(was_on, on[:-1]), np.arange(len(time)), -1)
-        start = np.maximum.accumulate(start)
+        start = index - streaks(~on | np.append(was_on, on[:-1]), 0)
         started = np.where(start < 0, self._started or 0, time[start])
         self._started = int(started[-1]) if on[-1] else None
         settled = np.abs(time - started) >= self._settle

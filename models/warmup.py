@@ -42,6 +42,13 @@ class WarmupSample:
                     self._thin()
                 self._offer(number, run)
 
+    def add_known(self, rows: Floats, most: float) -> int:
+        """Add up to `most` of the rows that are not all NaN, and return how many rows that took."""
+        known = np.isfinite(rows).sum(axis=tuple(range(1, rows.ndim))) > 0
+        count = int(np.sum(np.cumsum(known) - known < most))
+        self.add(rows[:count][known[:count]])
+        return count
+
     def _thin(self) -> None:
         self._stride *= 2
         dropped = {n: run for n, run in self._runs.items() if n % self._stride}

@@ -92,13 +92,15 @@ class _Keeper(Step[Rows, _Request]):
         out = []
         while self._waiting:
             rows = self._waiting[0]
-            count = self._unforecast(rows) if self._profile.forecasts else len(rows)
+            rwe = self._profile.layout.usable_rwe(rows) if self._profile.forecasts else None
+            count = len(rows) if rwe is None else self._unforecast(rwe)
             if count:
                 out.append(_Request(rows if count == len(rows) else rows[:count]))
-            elif self._model_is_ready():
+            elif rwe is not None and self._model_is_ready():
                 count, lookback = len(rows), int(self._model["lookback"][0])
-                rwe = np.concatenate([self._history[-lookback:], self._remember(rows)])
-                out.append(_Request(rows, (self._model, rwe)))
+                job = self._model, np.concatenate([self._history[-lookback:], rwe])
+                out.append(_Request(rows, job))
+                self._remember(rwe)
             else:
                 break
             self._waiting[:1] = [rows[count:]] if count < len(rows) else []
@@ -106,28 +108,24 @@ class _Keeper(Step[Rows, _Request]):
             self._waiting = [replace(rows, raw=None) for rows in self._waiting]
         return out
 
-    def _unforecast(self, rows: Rows) -> int:
-        """Take in those of the rows that come before the handover, and return how many do."""
+    def _unforecast(self, rwe: Floats) -> int:
+        """Take in those of the windows that come before the handover, and return how many do."""
         if self._to_learn:
-            rwe = self._profile.layout.usable_rwe(rows)
-            known = np.isfinite(rwe).sum(axis=(1, 2)) > 0
-            count = int((np.cumsum(known) - known < self._to_learn).sum())
-            self._sample.add(rwe[:count][known[:count]])
-            self._to_learn -= int(known[:count].sum())
+            before = self._sample.seen
+            count = self._sample.add_known(rwe, self._to_learn)
+            self._to_learn -= self._sample.seen - before
         else:
-            count = min(len(rows), self._until_handover)
+            count = min(len(rwe), self._until_handover)
             self._until_handover -= count
         if count:
-            self._remember(rows[:count])
+            self._remember(rwe[:count])
         if not (self._to_learn or self._model or self._training):
             sample = self._sample
             self._training = self._trainer.start(sample.rows(), sample.run, self._settings)
         return count
 
-    def _remember(self, rows: Rows) -> Floats:
-        rwe = self._profile.layout.usable_rwe(rows)
+    def _remember(self, rwe: Floats) -> None:
         self._history = np.concatenate([self._history, rwe[-MAX_LOOKBACK:]])[-MAX_LOOKBACK:]
-        return rwe
 
     def _model_is_ready(self) -> bool:
         if self._training:

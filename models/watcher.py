@@ -9,7 +9,7 @@ from brinell.models.streaks import streaks
 from brinell.models.watches import Watch
 
 
-class Monitor:
+class Watcher:
     """`delay` is in windows. An alarm that a stop or a change of context cuts short within it was
     the machine running down, and is withdrawn unheard."""
 
