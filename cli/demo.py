@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from threading import Event as Flag
 
 from brinell.cli.gateway import gateway
+from brinell.cli.launch import Serving
 from brinell.cli.run import run
 from brinell.cli.service import beside
 from brinell.connectors.simulator.servers import serve_plant
@@ -21,8 +22,10 @@ HOST = "127.0.0.1"
 
 _WELCOME = """
 Three simulated machines are running: a pump, a fan, and a conveyor whose load changes.
-Brinell learns them for 16 seconds. At 25 seconds the pump's bearing starts to wear.
+Brinell learns them for 16 seconds. At 25 seconds the pump's bearing starts to wear. That
+ends and comes back, so name it and see it known again. At 75 seconds the fan takes on a new load.
 
+  Console  http://{host}:{port}/
   Events   appear below
   Metrics  http://{host}:{port}/metrics (look for brinell_alarm)
 
@@ -30,13 +33,16 @@ Press Ctrl-C to stop.
 """
 
 
-def demo(port: int, kafka: str | None, stop: Flag) -> None:
+def demo(port: int, kafka: str | None, state: Path | None, stop: Flag) -> None:
     tables = tomllib.loads(files("brinell.cli").joinpath("demo.toml").read_text(encoding="utf-8"))
     with socket.create_server((HOST, 0)) as spare:
         tables["buses"]["cell"]["port"] = spare.getsockname()[1]
     if kafka:
         # Topics of its own, or it would begin by reading the last demo's fault.
         tables["kafka"] = {"bootstrap": kafka, "prefix": f"brinell-demo-{secrets.token_hex(3)}"}
+
+    if state:
+        tables["state"] = str(state.resolve())
 
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory(prefix="brinell-demo-"))
@@ -48,6 +54,6 @@ def demo(port: int, kafka: str | None, stop: Flag) -> None:
             if stop.is_set():
                 return
         if kafka:
-            stack.enter_context(beside(lambda: gateway(plant, "demo", stop), stop))
+            stack.enter_context(beside(lambda: gateway(plant, "demo", stop, None), stop))
         welcome = _WELCOME.format(host=HOST, port=port)
-        run(plant, "demo", stop, HOST, port, on_ready=lambda: print(welcome, flush=True))
+        run(plant, "demo", stop, Serving(HOST, port), on_ready=lambda: print(welcome, flush=True))

@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from brinell.connectors.recordings import clock
+from brinell.connectors.recordings.hints import Hints
 from brinell.connectors.recordings.labels import Interval, read_labels
 from brinell.connectors.recordings.tables import reading
 from brinell.connectors.results import WINDOWS
@@ -24,7 +25,9 @@ _NEEDED = ["machine", "time", "end", "warmup", "running", "alarm", "condition"]
 _HEADINGS = ("Windows", "F1", "False alarm", "Missed", "Caught", "Delay (s)", "ARI")
 
 
-def evaluate(results: Path, files: list[Path], column: str | None, as_json: bool) -> None:
+def evaluate(
+    results: Path, files: list[Path], column: str | None, as_json: bool, hints: Hints
+) -> None:
     path = results / WINDOWS if results.is_dir() else results
     with reading(path), path.open("rb") as file:
         parquet = pyarrow.parquet.ParquetFile(file)
@@ -34,7 +37,7 @@ def evaluate(results: Path, files: list[Path], column: str | None, as_json: bool
         windows = parquet.read(_NEEDED)
     rates, intervals = json.loads(notes[b"sample_rates_hz"]), dict[str, list[Interval]]()
     for each in files:
-        for machine, found in read_labels(each, column, rates).items():
+        for machine, found in read_labels(each, column, rates, hints).items():
             intervals.setdefault(machine, []).extend(found)
 
     machines = {name: _label(name, windows, found) for name, found in intervals.items()}

@@ -2,65 +2,96 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager
 from threading import Event as Flag
 
-from brinell.cli.service import beside
+from starlette.applications import Starlette
+
+from brinell.cli.launch import Serving
+from brinell.cli.service import beside, outlasting
 from brinell.connectors.kafka.broker import Broker
-from brinell.connectors.kafka.forwarder import forward
-from brinell.connectors.modbus.poller import check_pollable
+from brinell.connectors.kafka.forwarder import Forwarder
+from brinell.connectors.metrics.pipeline import Pipeline
+from brinell.connectors.modbus.plan import check_pollable
+from brinell.connectors.modbus.poller import Tally
 from brinell.connectors.modbus.source import ModbusSource
+from brinell.connectors.rejects import Rejects
 from brinell.connectors.spool import Spool
+from brinell.connectors.spool_writer import SpoolWriter
 from brinell.connectors.state import StateFolder
+from brinell.connectors.web import server
+from brinell.connectors.wire import Codec
 from brinell.core.errors import InputError
-from brinell.core.plant import Kafka, Plant
+from brinell.core.plant import Plant
 from brinell.flows import gateway as flow
 from brinell.models.profile import Profile
 
 log = logging.getLogger(__name__)
 
 
-def gateway(plant: Plant, line: str, stop: Flag) -> None:
-    if plant.kafka is None:
-        raise InputError(
-            "the plant file names no broker. Add [kafka], or use brinell run, which then polls "
-            "Modbus itself"
-        )
-    state, topic = StateFolder(plant.state / line), plant.kafka.signals_topic(line)
+def gateway(plant: Plant, line: str, stop: Flag, serving: Serving | None) -> None:
+    assert plant.kafka
     check_pollable(plant, line)
-    with (
-        state.held_by("gateway"),
-        forwarding(plant, plant.kafka, state.signals, topic, stop),
-        polling(plant, line, state, stop),
-    ):
+    state, topic = StateFolder(plant.state / line), plant.kafka.signals_topic(line)
+    pipeline = Pipeline(line, "gateway", state.path, Rejects(state.rejects("gateway")))
+    with ExitStack() as stack:
+        stack.enter_context(state.held_by("gateway"))
+        spool = stack.enter_context(open_spool(plant, state, "signals", pipeline))
+        if serving:
+            stack.enter_context(_serving(plant, pipeline, serving))
+        pipeline.broker = stack.enter_context(forwarding(plant, spool, topic, pipeline, stop))
+        stack.enter_context(polling(plant, spool, pipeline, stop))
         log.info("Publishing line %s to %s at %s", line, topic, plant.kafka.bootstrap)
         stop.wait()
 
 
 @contextmanager
-def polling(plant: Plant, line: str, state: StateFolder, stop: Flag) -> Iterator[None]:
-    """Poll the line's devices into its spool."""
-    settings = plant.lines[line]
-    profiles = {name: Profile(line, name, each) for name, each in settings.machines.items()}
-    source, features_only = ModbusSource(plant, line, stop), settings.publish == "features"
-    with (
-        closing(Spool(state.signals, plant.spool_megabytes)) as spool,
-        beside(lambda: flow.gateway(source, profiles, spool, features_only), stop),
+def _serving(plant: Plant, pipeline: Pipeline, serving: Serving) -> Iterator[None]:
+    port = serving.port or plant.port(pipeline.line, gateway=True)
+    try:
+        listening = server.listen(serving.host, port)
+    except InputError as error:
+        if serving.port:
+            raise
+        log.warning("No metrics: %s", error)  # Which is no reason to leave the devices unread.
+        yield
+        return
+    routes = [
+        server.metrics_route(pipeline.metrics),
+        *server.health_routes(pipeline.stuck, pipeline.unready),
+    ]
+    with server.serving(
+        Starlette(routes=routes), serving.access(plant, pipeline.line, False), listening
     ):
+        log.info("Metrics: http://%s:%d/metrics", serving.host, port)
+        yield
+
+
+def open_spool(plant: Plant, state: StateFolder, name: str, pipeline: Pipeline) -> closing[Spool]:
+    pipeline.spools.append(Spool(state.spool(name), plant.spool_megabytes))
+    return closing(pipeline.spools[-1])
+
+
+@contextmanager
+def polling(plant: Plant, spool: Spool, pipeline: Pipeline, stop: Flag) -> Iterator[None]:
+    """Poll the line's devices into its spool."""
+    line, settings = pipeline.line, plant.lines[pipeline.line]
+    profiles = {name: Profile(line, name, each) for name, each in settings.machines.items()}
+    pipeline.tallies = {name: Tally() for name in profiles}
+    pipeline.writer = writer = SpoolWriter(spool, Codec(profiles))
+    source, features_only = (
+        ModbusSource(plant, line, stop, pipeline.tallies),
+        settings.publish == "features",
+    )
+    with beside(lambda: flow.gateway(source, profiles, writer, features_only), stop):
         yield
 
 
 @contextmanager
-def forwarding(plant: Plant, kafka: Kafka, path: Path, topic: str, stop: Flag) -> Iterator[None]:
-    """Forward a spool until the block ends, so that what fills it can finish first."""
-    finished = Flag()
-
-    def work() -> None:
-        try:
-            forward(spool, Broker(kafka, finished), topic)
-        finally:
-            stop.set()
-
-    with closing(Spool(path, plant.spool_megabytes)) as spool, beside(work, finished):
-        yield
+def forwarding(
+    plant: Plant, spool: Spool, topic: str, pipeline: Pipeline, stop: Flag
+) -> Iterator[Broker]:
+    assert plant.kafka
+    broker = Broker(plant.kafka, Flag())
+    with outlasting(Forwarder(spool, broker, topic, pipeline.rejects).run, broker.stop, stop):
+        yield broker

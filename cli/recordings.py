@@ -2,38 +2,72 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
 from brinell.cli.signals import deferring_signals
+from brinell.connectors.recordings.hints import Hints
 from brinell.connectors.recordings.source import Tape, TapeSource
 from brinell.connectors.recordings.tapes import Flags
 from brinell.core.errors import InputError
-from brinell.core.plant_file import load_plant
+from brinell.core.mechanics import ONLY_BEARING, Bearing
+from brinell.core.plant_file import load_plant, validate
+from brinell.flows.replay import extract
+from brinell.operators.join import Joined
 
 INTERRUPTED = 130
 
 
-def gather_flags(
-    rate: float | None,
-    window: int | None,
-    channels: str,
-    plant: Path | None,
-    line: str | None,
-    machine: str | None,
-    warmup: int | None = None,
-    model: Path | None = None,
-) -> Flags:
-    if plant and (rate or window or channels):
-        raise InputError("the plant file sets the rate, window and channels: drop those flags")
-    if not plant and (line or machine):
+def gather_flags(options: dict[str, Any]) -> Flags:
+    """From a command's options, by name. One that it does not have is left unset."""
+    given = {name: value for name, value in options.items() if value}
+    if "plant" in given and given.keys() & {"rate", "window", "channels", "unit"}:
+        raise InputError(
+            "the plant file sets the rate, window, channels and units: drop those flags"
+        )
+    if "plant" not in given and given.keys() & {"line", "machine"}:
         raise InputError("--line and --machine choose from a plant file: give --plant")
-    names = tuple(dict.fromkeys(name.strip() for name in channels.split(",") if name.strip()))
-    loaded = load_plant(plant) if plant else None
-    return Flags(rate, window, warmup, names, model, loaded, line, machine)
+    names = (name.strip() for name in given.get("channels", "").split(","))
+    given["channels"] = tuple(dict.fromkeys(filter(None, names)))
+    hints = Hints(**{each.name: given[each.name] for each in fields(Hints) if each.name in given})
+    settings: dict[str, Any] = {
+        key: given[key] for key in ("warmup", "model", "stage_model", "rpm") if key in given
+    }
+    if "bearing" in given:
+        settings["bearings"] = {ONLY_BEARING: _bearing(given["bearing"])}
+    plant = load_plant(given["plant"]) if "plant" in given else None
+    return Flags(
+        hints, given.get("window"), settings, plant, given.get("line"), given.get("machine")
+    )
+
+
+def _bearing(text: str) -> Bearing:
+    if len(parts := text.split(",")) not in (3, 4):
+        raise InputError(
+            "--bearing is COUNT,BALL,PITCH or COUNT,BALL,PITCH,ANGLE, such as 9,7.94,39"
+        )
+    return validate(Bearing, dict(zip(Bearing.model_fields, parts, strict=False)), "--bearing")
+
+
+def read_all(tapes: list[Tape], receive: Callable[[list[Joined]], None]) -> None:
+    """As far as the feature rows, which is what training needs."""
+    for tape in tapes:
+        failures: list[InputError] = []
+        with playing([tape], failures.append) as source:
+            extract(source, {tape.profile.name: tape.profile}, receive)
+        if failures:
+            raise failures[0]
+
+
+def claim(out: Path, force: bool) -> None:
+    if out.exists() and not force:
+        raise InputError(f"{out} exists: name another file, or give --force")
+    out.parent.mkdir(parents=True, exist_ok=True)
 
 
 def progress_bar() -> Progress:

@@ -12,6 +12,7 @@ from brinell.connectors.recordings.tapes import Flags, open_tape
 from brinell.console.history import Histories, History
 from brinell.console.report import write_report
 from brinell.core.errors import InputError
+from brinell.core.outcomes import Stage
 from brinell.flows import replay as flow
 
 
@@ -76,6 +77,8 @@ def _outcome(history: History) -> str:
     ]
     if faults := history.kinds["sensor_fault"]:
         parts.append(_count(faults, "sensor fault"))
+    if history.last and history.stage > 0:
+        parts.append(f"wear {Stage(history.stage).name.lower()} at the end")
     return ", ".join(parts)
 
 
@@ -83,11 +86,16 @@ def _notes(tape: Tape, history: History) -> list[str]:
     notes = []
     for name, sensor in tape.profile.machine.ordered_sensors.items():
         recording = tape.recordings[name]
-        notes.append(f"Read {', '.join(recording.channels)} at {sensor.rate:g} Hz.")
+        channels = [
+            f"{key} ({each.unit})" if each.unit else key for key, each in sensor.channels.items()
+        ]
+        files = f" from {recording.files:,} files" if recording.files > 1 else ""
+        timed = f", timed by {', '.join(recording.time_columns)}" if recording.time_columns else ""
+        notes.append(f"Read {', '.join(channels)} at {sensor.rate:g} Hz{files}{timed}.")
         if recording.ignored:
             notes.append(f"Left out: {', '.join(recording.ignored)}.")
-        if recording.jumps:
-            notes.append(f"The time column has {_count(recording.jumps, 'jump')}.")
+        if odd := [_count(count, thing) for thing, count in recording.oddities.items() if count]:
+            notes.append(f"Its times have {', '.join(odd)}.")
         if recording.cut_short:
             notes.append("The file could not be read to its end.")
     length = _count(tape.profile.machine.lead_sensor.length, "sample")

@@ -1,23 +1,35 @@
 """What the long-running commands share."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event as Flag
+from threading import Thread
 
 from brinell.cli.signals import stop_on_signal
 
 
-def begin() -> Flag:
+def begin(supervised_line: str | bool | None = None) -> Flag:
+    """A supervised process names its line in the log, and stops if its supervisor dies."""
+    line = f"[{supervised_line}] " if supervised_line else ""
     logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z"
+        format=f"%(asctime)s %(levelname)s {line}%(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z"
     )
     logging.getLogger("brinell").setLevel(logging.INFO)
     # Both repeat every retry, some with tracebacks. Their errors reach the log once, in our words.
     for library in ("kafka", "pymodbus"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
-    return stop_on_signal()
+    stop = stop_on_signal()
+
+    def follow_supervisor() -> None:
+        os.read(0, 1)
+        stop.set()
+
+    if supervised_line:
+        Thread(target=follow_supervisor, daemon=True).start()
+    return stop
 
 
 @contextmanager
@@ -31,3 +43,17 @@ def beside(work: Callable[[], None], stop: Flag) -> Iterator[None]:
         finally:
             stop.set()
         running.result()
+
+
+@contextmanager
+def outlasting(work: Callable[[], None], finished: Flag, stop: Flag) -> Iterator[None]:
+    """Run `work` until the block ends and sets `finished`, so that what feeds it can end first."""
+
+    def work_then_stop() -> None:
+        try:
+            work()
+        finally:
+            stop.set()
+
+    with beside(work_then_stop, finished):
+        yield

@@ -1,33 +1,31 @@
 """brinell train"""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from brinell.cli.recordings import playing, progress_bar
+from brinell.cli.recordings import claim, progress_bar, read_all
 from brinell.connectors.model_file import save_model
-from brinell.connectors.recordings.source import Tape
 from brinell.connectors.recordings.tapes import Flags, open_tape
-from brinell.console.report import write_loss_curve
+from brinell.console.report import write_page
 from brinell.core.errors import InputError
 from brinell.core.records import Floats, Rows
-from brinell.flows.replay import extract
 from brinell.models.assessor import Assessor
 from brinell.models.detector import Arrays
 from brinell.models.profile import Pretrained, Profile
 from brinell.models.warmup import WarmupSample
+from brinell.operators.join import Joined
 
 LSTM_WINDOWS = 4096
 
 
 def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) -> None:
     curve = out.with_suffix(".loss.html")
-    if out.exists() and not force:
-        raise InputError(f"{out} exists: name another file, or give --force")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    tapes = [open_tape(path, replace(flags, training=True)) for path in files]
+    claim(out, force)
+    # The model that the plant file names may be the one about to be made.
+    flags = replace(flags, settings={"model": None, "stage_model": None, "warmup": None})
+    tapes = [open_tape(path, flags) for path in files]
     profile = tapes[0].profile
     for path, tape in zip(files, tapes, strict=True):
         if tape.profile.meaning != profile.meaning:
@@ -35,13 +33,13 @@ def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) 
 
     assessor, sample = Assessor(profile, endless=True), WarmupSample(LSTM_WINDOWS)
 
-    def learn(batch: list[Rows]) -> None:
-        for rows in batch:
+    def learn(batch: list[Joined]) -> None:
+        for rows in (each for each in batch if isinstance(each, Rows)):
             assessor.assess(rows, None)
             if profile.forecasts:
                 sample.add(profile.layout.usable_rwe(rows))
 
-    _read(tapes, learn)
+    read_all(tapes, learn)
     assessor.finish_warmup()
     if not any(each.ready for each in assessor.operating.learners.values()):
         needed = assessor.operating.watch.needed
@@ -52,15 +50,6 @@ def train(files: list[Path], flags: Flags, out: Path, epochs: int, force: bool) 
     save_model(out, profile, Pretrained(assessor.snapshot(), lstm))
     channels = ", ".join(profile.layout.channels)
     print(f"Learned {channels} from {assessor.counted:,} windows. Model: {out}")
-
-
-def _read(tapes: list[Tape], receive: Callable[[list[Rows]], None]) -> None:
-    for tape in tapes:
-        failures: list[InputError] = []
-        with playing([tape], failures.append) as source:
-            extract(source, {tape.profile.name: tape.profile}, receive)
-        if failures:
-            raise failures[0]
 
 
 def _train_lstm(profile: Profile, rwe: Floats, run: int, epochs: int, curve: Path) -> Arrays:
@@ -76,7 +65,8 @@ def _train_lstm(profile: Profile, rwe: Floats, run: int, epochs: int, curve: Pat
             progress.update(task, advance=1, description=f"Loss {losses.validation:.3g}")
 
         model = lstm_training.train(rwe, run, settings, epochs, note)
-    write_loss_curve(curve, training, validation, settings.loss)
+    losses = {"training": training, "validation": validation, "loss": settings.loss}
+    write_page("loss.html", curve, curve=losses)
     best = int(np.argmin(validation))
     print(
         f"LSTM: lowest validation loss {validation[best]:.3g}, at epoch {best + 1}. Curve: {curve}"

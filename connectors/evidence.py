@@ -1,26 +1,39 @@
-"""The window that opened each incident, as `<incident>.parquet`, which `replay` can read."""
+"""What an event rests on, as `<id>.parquet`: a window that `replay` can read, or spectra."""
 
 from pathlib import Path
 
-from brinell.core.records import Event, Outcome
+from brinell.core import events
+from brinell.core.outcomes import Event
+from brinell.core.records import Floats
 from brinell.models.profile import Profiles
 
 MAX_FILES = 2000
+_NORMAL = "normal"
+"""The folder of the windows that ended a warm-up. They are kept for good."""
 
 
-def keep_evidence(folder: Path, profiles: Profiles, outcomes: list[Outcome]) -> None:
-    for event in outcomes:
-        if isinstance(event, Event) and event.evidence is not None:
-            import pyarrow as pa
-            import pyarrow.parquet
+def keep_evidence(folder: Path, profiles: Profiles, told: list[Event]) -> None:
+    shown = [event for event in told if event.evidence]
+    for event in shown:
+        import pyarrow as pa
+        import pyarrow.parquet
 
-            sensor = profiles[event.machine].machine.lead_sensor
-            notes = {"brinell_version": "1", "sample_rate_hz": str(sensor.rate)}
-            table = pa.table(list(event.evidence), names=sensor.signals, metadata=notes)
-            folder.mkdir(exist_ok=True)
-            partial = folder / "partial"
-            pyarrow.parquet.write_table(table, partial)
-            partial.replace(folder / f"{event.details['incident']}.parquet")
-            files = list(folder.glob("*.parquet"))
-            if len(files) > MAX_FILES:
-                min(files, key=lambda path: path.stat().st_mtime).unlink()
+        profile = profiles[event.machine]
+        notes = {"brinell_version": "1", "sample_rate_hz": str(profile.machine.lead_sensor.rate)}
+        place = folder / _NORMAL if event.kind == "warmup_done" else folder
+        place.mkdir(parents=True, exist_ok=True)
+        pyarrow.parquet.write_table(pa.table(event.evidence, metadata=notes), place / "partial")
+        (place / "partial").replace(place / f"{events.identify(event, profile.line)}.parquet")
+    if shown and len(files := list(folder.glob("*.parquet"))) > MAX_FILES:
+        for path in sorted(files, key=lambda path: path.stat().st_mtime)[:-MAX_FILES]:
+            path.unlink()
+
+
+def read_evidence(folder: Path, event: str) -> dict[str, Floats]:
+    import pyarrow.parquet
+
+    for path in (folder / f"{event}.parquet", folder / _NORMAL / f"{event}.parquet"):
+        if path.exists():
+            table = pyarrow.parquet.ParquetFile(path).read()
+            return {name: table[name].to_numpy() for name in table.column_names}
+    return {}

@@ -1,80 +1,114 @@
 """Trained models on disk, as safetensors: arrays and a little JSON, never a pickle."""
 
-import json
+import logging
 import zlib
+from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-import safetensors
-import safetensors.numpy
-
 from brinell.core.errors import InputError
+from brinell.core.packing import pack, unpack
 from brinell.core.plant import Machine, Plant
 from brinell.core.records import State
-from brinell.models.detector import Arrays
+from brinell.models import segments
 from brinell.models.profile import Pretrained, Profile, Profiles
+from brinell.models.zones import velocity_columns
 
-FORMAT = "brinell-model"
 VERSION = 1
+MAX_BYTES = 2**29
+
+log = logging.getLogger(__name__)
+
+
+def write_packed(path: Path, packed: bytes) -> None:
+    """The file takes its name only once it is whole."""
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_bytes(packed)
+    partial.replace(path)
 
 
 def save_model(path: Path, profile: Profile, model: Pretrained) -> None:
-    arrays: Arrays = {}
-
-    def set_aside(array: np.ndarray) -> State:
-        name = str(len(arrays))
-        arrays[name] = np.ascontiguousarray(array)
-        return {"array": name}
-
-    state = json.dumps({"assessor": model.assessor, "lstm": model.lstm}, default=set_aside)
-    notes = {
-        "format": FORMAT,
-        "version": str(VERSION),
-        "meaning": str(profile.meaning),
-        "trained_on": _summarise(profile.machine),
-        "state": state,
-        "checksum": str(_checksum(state, arrays)),
-    }
-    path.write_bytes(safetensors.numpy.save(arrays, notes))
+    state = {"meaning": profile.meaning, "trained_on": _summarise(profile.machine)}
+    state |= {"assessor": model.assessor, "lstm": model.lstm}
+    write_packed(path, pack("model", VERSION, state))
 
 
-def _checksum(state: str, arrays: Arrays) -> int:
-    return zlib.crc32(state.encode() + b"".join(arrays[name].tobytes() for name in sorted(arrays)))
+def save_stage_model(path: Path, machine: Machine, model: State) -> None:
+    write_packed(
+        path, pack("stage model", VERSION, model | {"trained_on": describe_vibration(machine)})
+    )
+
+
+def _read(path: Path, kind: str) -> tuple[State, int]:
+    try:
+        facts = path.stat()
+        if facts.st_size > MAX_BYTES:
+            raise InputError(f"a {kind} file may be {MAX_BYTES // 2**20} MB at most")
+        return _unpack(path, kind, facts.st_mtime_ns)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+@lru_cache(maxsize=16)
+def _unpack(path: Path, kind: str, changed: int) -> tuple[State, int]:
+    """Machines that name one file share its arrays."""
+    data = path.read_bytes()
+    return unpack(kind, VERSION, data), zlib.crc32(data)
 
 
 def load_profile(line: str, name: str, machine: Machine) -> Profile:
-    profile, path = Profile(line, name, machine), machine.model
-    meaning = profile.meaning  # Also finds a feature name that matches nothing, before any data.
-    if path is None:
-        return profile
-    try:
-        arrays = safetensors.numpy.load(path.read_bytes())
-        with safetensors.safe_open(path, "numpy") as file:
-            notes = file.metadata() or {}
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path}: not a model file, or a damaged one ({error})") from error
-    if notes.get("format") != FORMAT:
-        raise InputError(f"{path}: not a model file from brinell train")
-    if notes.get("version") != str(VERSION):
-        raise InputError(f"{path}: model format {notes.get('version')} needs a newer Brinell")
-    checksum = _checksum(notes.get("state", ""), arrays)
-    if notes.get("checksum") != str(checksum):
-        raise InputError(f"{path}: the model file is damaged")
-    if notes["meaning"] != str(meaning):
-        raise InputError(
-            f"{path}: trained on {notes['trained_on']}, but {name} has {_summarise(machine)}. "
-            "Train it again with this machine's settings"
-        )
-    state = json.loads(
-        notes["state"], object_hook=lambda each: arrays[each["array"]] if "array" in each else each
+    profile, pretrained = Profile(line, name, machine), Pretrained()
+    # Both find a setting that cannot work, before any data comes.
+    meaning, _ = profile.meaning, velocity_columns(name, machine, profile.layout)
+    if machine.model:
+        state, checksum = _read(machine.model, "model")
+        if state["meaning"] != meaning:
+            raise _misfit(machine.model, state, name, _summarise(machine))
+        pretrained = Pretrained(state["assessor"], state["lstm"], checksum)
+    stage_model = (
+        _load_stage_model(machine.stage_model, name, machine) if machine.stage_model else {}
     )
-    return Profile(line, name, machine, Pretrained(state["assessor"], state["lstm"], checksum))
+    if not (machine.model or stage_model):
+        return profile
+    return Profile(line, name, machine, pretrained, stage_model)
+
+
+def _load_stage_model(path: Path, name: str, machine: Machine) -> State:
+    state, _ = _read(path, "stage model")
+    if state["trained_on"] != describe_vibration(machine):
+        raise _misfit(path, state, name, describe_vibration(machine))
+    if segments.gains_to_g(machine) is None:
+        log.warning(
+            "%s: %s needs vibration in a known unit such as g, so the stage comes from the "
+            "machine's own history instead",
+            *(name, path),
+        )
+        return {}
+    return state
+
+
+def _misfit(path: Path, state: State, name: str, has: str) -> InputError:
+    return InputError(
+        f"{path}: trained on {state['trained_on']}, but {name} has {has}. "
+        "Train it again with this machine's settings"
+    )
+
+
+def describe_vibration(machine: Machine) -> str:
+    sensor = machine.lead_sensor
+    count = f"{len(sensor.signals)} channel{'s' * (len(sensor.signals) > 1)}"
+    return f"{count} at {sensor.rate:g} Hz in windows of {sensor.length}"
 
 
 def load_line(plant: Plant, line: str) -> Profiles:
     machines = plant.lines[line].machines
+    trained = [name for name, machine in machines.items() if machine.stage_model]
+    if trained and plant.lines[line].publish == "features":
+        raise InputError(
+            f"machine {trained[0]}: a stage model reads samples, but line {line} publishes only "
+            'features. Set publish = "raw", or leave stage_model out'
+        )
     return {name: load_profile(line, name, machine) for name, machine in machines.items()}
 
 

@@ -13,7 +13,8 @@ import pyarrow.parquet
 from brinell.connectors.evidence import keep_evidence
 from brinell.core import events
 from brinell.core.errors import InputError
-from brinell.core.records import SECOND, Activity, Assessed, Event, Outcome
+from brinell.core.outcomes import ZONES, Assessed, Event, Outcome, stage_names
+from brinell.core.records import SECOND, Activity
 from brinell.models.profile import Profile, Profiles
 
 WINDOWS, EVENTS, REPORT = "windows.parquet", "events.jsonl", "report.html"
@@ -46,6 +47,11 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
         "running": pa.bool_(),
         "context": pa.int32(),
         "stage": pa.string(),
+        "wear": pa.float32(),
+        "life_least": pa.float32(),
+        "life_most": pa.float32(),
+        "zone": pa.string(),
+        "label": pa.string(),
         "score": pa.float32(),
         "lstm_score": pa.float32(),
     }
@@ -72,7 +78,7 @@ class Results:
         self._writer = pyarrow.parquet.ParquetWriter(
             windows,
             self._schema,
-            use_dictionary=["machine", "stage", "condition"],
+            use_dictionary=["machine", "stage", "zone", "label", "condition"],
             write_statistics=["machine", "time"],
         )
         self._log = log.open("w", encoding="utf-8")
@@ -80,7 +86,7 @@ class Results:
         self._values = 0
 
     def write(self, outcomes: list[Outcome]) -> None:
-        keep_evidence(self._evidence, self._profiles, outcomes)
+        keep_evidence(self._evidence, self._profiles, [e for e in outcomes if isinstance(e, Event)])
         for outcome in outcomes:
             if isinstance(outcome, Assessed):
                 self._waiting[outcome.machine].append(self._columns(outcome))
@@ -94,7 +100,13 @@ class Results:
     def _columns(self, assessed: Assessed) -> Columns:
         rows, verdicts, forecast = assessed.rows, assessed.verdicts, assessed.forecast
         shape = len(rows), self._profiles[assessed.machine].layout.rwe.size
-        return {
+        wear, worn = assessed.wear, {}
+        if wear:
+            worn = {"stage": stage_names(wear.stage), "wear": wear.health}
+            worn |= {"life_least": wear.life[:, 0], "life_most": wear.life[:, 1]}
+        return worn | {
+            "zone": np.array([*ZONES, None])[assessed.zone],
+            "label": np.array([*assessed.status.labels, None])[assessed.label],
             "time": rows.time if self._dated else rows.time / SECOND,
             "end": rows.end if self._dated else rows.end / SECOND,
             "warmup": assessed.warmup < 1,

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brinell.core.records import Assessed, Event, Outcome
+from brinell.console.plot_data import level_columns, series_name
+from brinell.core.outcomes import Assessed, Event, Outcome, Standing
 from brinell.models.profile import Profile, Profiles
 
 MAX_POINTS = 1500
@@ -24,16 +25,19 @@ class History:
         self.events: list[Event] = []
         self.stride = 1
         self.points: dict[str, NDArray[Any]] = {}
-        layout = profile.layout
-        self.levels = [
-            index
-            for index in layout.find("value", "rms", "mean")
-            if (layout.columns[index].feature == "rms") == layout.columns[index].waveform
-        ]
-        """The column that sums up each series: a waveform's RMS, or else its level."""
+        self.levels = level_columns(profile.layout)
+        self.series = [series_name(profile.layout, index) for index in self.levels]
+        self.last: Standing | None = None
+        self.diagnosed: Event | None = None
+
+    @property
+    def stage(self) -> int:
+        return self.last.stage if self.last else -1
 
     def note(self, event: Event) -> None:
         self.kinds[event.kind] += 1
+        if event.kind == "diagnosed" and event.evidence:
+            self.diagnosed = event
         if len(self.events) < MAX_EVENTS:
             self.events.append(event)
 
@@ -45,7 +49,7 @@ class History:
 
     def add(self, assessed: Assessed) -> None:
         rows, verdicts, forecast = assessed.rows, assessed.verdicts, assessed.forecast
-        judged = assessed.warmup == 1
+        judged, wear = assessed.warmup == 1, assessed.wear
         rwe = rows.features[:, self.profile.layout.rwe]
         new = {
             "index": self.windows + np.arange(len(rows)),
@@ -59,7 +63,10 @@ class History:
             "predicted": forecast.rwe if forecast else np.full_like(rwe, np.nan),
             "flags": forecast.flags if forecast else np.zeros(rwe.shape, bool),
             "lstm_score": forecast.score if forecast else np.full(len(rows), np.nan),
+            "stage": wear.stage if wear else np.full(len(rows), -1),
+            "health": wear.health if wear else np.full(len(rows), np.nan),
         }
+        self.last = assessed.standing()
         self.windows += len(rows)
         self.warmup += int((~judged).sum())
         self.judged += int((np.isfinite(verdicts.score) | verdicts.alarm).sum())

@@ -4,7 +4,8 @@ import hashlib
 import json
 from datetime import UTC, datetime, timedelta
 
-from brinell.core.records import SECOND, Event
+from brinell.core.outcomes import Event
+from brinell.core.records import SECOND
 
 KINDS = (
     "warmup_done",
@@ -14,11 +15,16 @@ KINDS = (
     "machine_started",
     "incident_opened",
     "incident_escalated",
+    "incident_named",
     "incident_resolved",
+    "stage_changed",
+    "diagnosed",
     "sensor_fault",
     "sensor_restored",
     "messages_lost",
     "learning_restarted",
+    "command_applied",
+    "command_failed",
 )
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -27,6 +33,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def derive_id(line: str, machine: str, kind: str, subject: str, time: int) -> str:
     identity = json.dumps([line, machine, kind, subject, _microseconds(time)])
     return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+
+
+def identify(event: Event, line: str) -> str:
+    return derive_id(line, event.machine, event.kind, event.subject, event.time)
 
 
 def show_time(time: int, dated: bool) -> str | float:
@@ -43,7 +53,7 @@ def to_json(event: Event, line: str, dated: bool = True) -> str:
     return json.dumps(
         {
             "version": 1,
-            "id": derive_id(line, event.machine, event.kind, event.subject, event.time),
+            "id": identify(event, line),
             "time": show_time(event.time, dated),
             "line": line,
             "machine": event.machine,

@@ -9,19 +9,26 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from brinell.core.errors import InputError
-from brinell.core.schema import Duration, LocalPath, Name, Table, seconds
+from brinell.core.mechanics import SLOW_RPM, Bearing, Iso
+from brinell.core.schema import Duration, LocalPath, Name, Port, Table, seconds
 from brinell.core.sensors import Bus, Channel, Sensor
+from brinell.core.services import Kafka, Retention, Secret, TopicName, Url, Webhook
 from brinell.core.simulation import Simulation
 
 MIN_WARMUP = 10
 MAX_LOOKBACK = 32
 MAX_SERIES = 1024
+MAX_MACHINES = 20_000
+MAX_LINES = 100
+MONITOR_PORT, GATEWAY_PORT = 9810, 9910
 
-TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
+
+Novelty = Literal["svm", "svdd", "gmm", "kde", "knn"]
+Reduction = Literal["none", "pearson", "pca", "laplacian", "fisher", "lda"]
 
 
 class Detection(Table):
-    method: Literal["aad-adp", "aad-adp-paper"] = "aad-adp"
+    method: Literal["aad-adp", "aad-adp-paper", Novelty] = "aad-adp"
     false_alarms_per_month: float = Field(0.1, gt=0, le=1000)
     features: list[str] = Field(default_factory=list)
     """Those that name the operating condition."""
@@ -29,6 +36,17 @@ class Detection(Table):
     """The paper's t1, in windows."""
     release: int = Field(5, ge=1)
     """The paper's t2."""
+    reduction: Reduction | None = None
+    keep: int = Field(8, ge=1, le=64)
+    """Features that a ranking keeps."""
+    variance: float = Field(0.95, ge=0.5, le=0.999)
+    """The share that principal components keep."""
+    graph: Literal["heat", "plain"] = "heat"
+    """The weights of the Laplacian score's neighbours."""
+
+    @property
+    def reducing(self) -> Reduction:
+        return self.reduction or ("none" if self.method.startswith("aad-adp") else "fisher")
 
 
 class Lstm(Table):
@@ -62,6 +80,11 @@ class Machine(Table):
     run_down: Duration = 10.0
     detection: Detection = Field(default_factory=Detection)
     lstm: Lstm = Field(default_factory=Lstm)
+    rpm: Annotated[float, Field(gt=0)] | Name | None = None
+    """The shaft's speed, or the channel that gives it."""
+    bearings: dict[Name, Bearing] = Field(default_factory=dict, max_length=16)
+    iso: Iso = Field(default_factory=Iso)
+    stage_model: LocalPath | None = None
     simulate: Simulation = Field(default_factory=Simulation)
 
     @field_validator("warmup", mode="before")
@@ -72,6 +95,19 @@ class Machine(Table):
         elif warmup < MIN_WARMUP:
             raise ValueError(f"a warm-up needs at least {MIN_WARMUP} windows")
         return warmup
+
+    @model_validator(mode="before")
+    @classmethod
+    def _slow_shafts_start_lower(cls, tables: Any) -> Any:
+        given = tables if isinstance(tables, dict) else {}
+        rpm, sensors = given.get("rpm"), given.get("sensors")
+        if not (isinstance(rpm, int | float) and rpm < SLOW_RPM and isinstance(sensors, dict)):
+            return tables
+        lowered = {
+            name: {"velocity_from": 2} | each if isinstance(each, dict) else each
+            for name, each in sensors.items()
+        }
+        return given | {"sensors": lowered}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -85,6 +121,9 @@ class Machine(Table):
             raise ValueError(f"a machine may have {MAX_SERIES} channels, counting each segment")
         mentions = {f"components.{key}": each.channels for key, each in self.components.items()}
         mentions["running"] = [self.running.channel] if self.running else []
+        mentions["rpm"] = [self.rpm] if isinstance(self.rpm, str) else []
+        if self.bearings and self.rpm is None:
+            raise ValueError("bearings need rpm: the shaft's speed, or the channel that gives it")
         mentions["simulate.quantities"] = list(self.simulate.quantities)
         signals = [name for sensor in self.sensors.values() for name in sensor.signals]
         for key, mentioned in mentions.items():
@@ -128,26 +167,27 @@ class Machine(Table):
 
 
 class Line(Table):
-    machines: dict[Name, Machine] = Field(min_length=1)
+    machines: dict[Name, Machine] = Field(min_length=1, max_length=MAX_MACHINES)
     publish: Literal["raw", "features"] = "raw"
+    processes: int = Field(1, ge=1, le=64)
+    port: Port | None = None
+    gateway_port: Port | None = None
+    url: Url | None = None
+    """Where people reach the console, for links."""
 
-
-class Kafka(Table):
-    bootstrap: str = Field(pattern=r"^[^,\s/]+:\d{1,5}(,[^,\s/]+:\d{1,5})*$")
-    prefix: TopicName = "brinell"
-    partitions: int = Field(1, ge=1, le=256)
-
-    def signals_topic(self, line: str) -> str:
-        return f"{self.prefix}.{line}.signals"
-
-    def events_topic(self, line: str) -> str:
-        return f"{self.prefix}.{line}.events"
+    @property
+    def buses(self) -> set[str]:
+        sensors = (sensor for each in self.machines.values() for sensor in each.sensors.values())
+        return {sensor.bus for sensor in sensors if sensor.bus}
 
 
 class Plant(Table):
-    lines: dict[TopicName, Line] = Field(min_length=1)
+    lines: dict[TopicName, Line] = Field(min_length=1, max_length=MAX_LINES)
     buses: dict[Name, Bus] = Field(default_factory=dict)
     kafka: Kafka | None = None
+    webhook: Webhook | None = None
+    token: Secret | None = None
+    retention: Retention = Field(default_factory=Retention)
     state: LocalPath = Field(Path("brinell-state"), validate_default=True)
     spool_megabytes: int = Field(2048, ge=1)
     snapshot_seconds: int = Field(10, ge=1)
@@ -165,7 +205,30 @@ class Plant(Table):
         serials = Counter(bus.serial for bus in self.buses.values() if bus.serial)
         if shared := [serial for serial, count in serials.items() if count > 1]:
             raise ValueError(f"two buses use {shared[0]}: put its sensors on one bus")
+        users = Counter(bus for line in self.lines.values() for bus in line.buses)
+        if shared := [bus for bus, count in users.items() if count > 1 and self.buses[bus].serial]:
+            raise ValueError(
+                f"two lines use the serial bus {shared[0]}, but only one process can open it: "
+                "put its machines on one line"
+            )
         return self
+
+    def port(self, line: str, gateway: bool = False) -> int:
+        """Its own, or else one more for each line before it."""
+        own = self.lines[line].gateway_port if gateway else self.lines[line].port
+        return own or (GATEWAY_PORT if gateway else MONITOR_PORT) + list(self.lines).index(line)
+
+    def line_of(self, machine: str, line: str | None) -> str:
+        lines = [self.choose_line(line)] if line else self.lines
+        found = [name for name in lines if machine in self.lines[name].machines]
+        if not found:
+            names = dict.fromkeys(each for name in lines for each in self.lines[name].machines)
+            raise InputError(
+                f"the plant has no machine {machine!r}. It has {', '.join(names):.1000}"
+            )
+        if found[1:]:
+            raise InputError(f"several lines have a machine {machine!r}: give --line")
+        return found[0]
 
     def choose_line(self, name: str | None) -> str:
         if name is None and len(self.lines) == 1:

@@ -3,7 +3,7 @@
 Times are nanoseconds: since 1970 UTC when live, and on the recording's own clock in a replay.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -20,6 +20,8 @@ Raw = tuple[Floats, Ints, Ints]
 """Samples, [channel, sample], and where each window starts and stops in them."""
 
 SECOND = 1_000_000_000
+BY_TIME = -1
+"""The origin of messages that have no sequence but their time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +81,45 @@ class Features:
     raw: Raw | None = None
 
 
-Message = Block | Features
+@dataclass(frozen=True, slots=True)
+class Spectra:
+    """A record of the lead sensor, long enough to tell a bearing's lines apart."""
+
+    machine: str
+    sensor: str
+    time: int
+    values: Floats
+    """[2, channel, line]: the amplitude spectrum, and then that of the envelope."""
+    resolution: float
+    """Hertz from one line to the next."""
+    bands: Floats
+    """[channel, 2]: the frequencies between which each envelope was taken."""
+    origin: int = 0
+    sequence: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Packet:
+    """One of the parts that a command is cut into, to fit a message."""
+
+    machine: str
+    origin: int
+    sequence: int
+    part: int
+    parts: int
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Follows a batch through a cluster and back, so that the reader cannot run far ahead."""
+
+    machine: str
+    size: int
+
+
+Measured = Block | Features | Spectra
+Message = Measured | Packet | Receipt
 
 
 class Fault(IntEnum):
@@ -167,9 +207,33 @@ class Forecast:
 
     @property
     def score(self) -> Floats:
+        return self.score_of(self.sigmas)
+
+    @classmethod
+    def score_of(cls, sigmas: Floats) -> Floats:
         """The worst band of each window, as a share of the limit."""
-        worst: Floats = np.fmax.reduce(np.abs(self.sigmas), axis=(1, 2))
-        return worst / self.LIMIT
+        worst: Floats = np.fmax.reduce(np.abs(sigmas), axis=(1, 2))
+        return worst / cls.LIMIT
+
+
+@dataclass(frozen=True, slots=True)
+class Forecasted:
+    rows: Rows
+    forecast: Forecast | None
+
+    @property
+    def machine(self) -> str:
+        return self.rows.machine
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """Half a minute of vibration and temperature, prepared for a trained stage model."""
+
+    machine: str
+    time: int
+    vibration: Floats
+    temperature: Floats | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,69 +255,3 @@ class Verdicts:
     def put(self, span: slice, other: "Verdicts") -> None:
         self.condition[span], self.alarm[span] = other.condition, other.alarm
         self.score[span] = other.score
-
-
-@dataclass(frozen=True, slots=True)
-class Assessed:
-    """Windows with all that is known of them."""
-
-    rows: Rows
-    forecast: Forecast | None
-    verdicts: Verdicts
-    warmup: Floats
-    """The share of the warm-up done before each window: 1 from the first that is judged."""
-    context: Ints
-    """Negative while the machine is off, settling or between contexts."""
-    components: dict[str, Bools]
-    """Each named component's alarm."""
-
-    @property
-    def machine(self) -> str:
-        return self.rows.machine
-
-    def standing(self, incident_level: int) -> "Standing":
-        return Standing(
-            self.machine,
-            int(self.rows.end[-1]),
-            bool(self.verdicts.alarm[-1]),
-            incident_level,
-            int(self.verdicts.condition[-1]),
-            float(self.warmup[-1]),
-            bool(self.rows.activity[-1] != Activity.OFF.value),
-            bool(np.isfinite(self.verdicts.score[-1])),
-            self.rows.faults[-1].tolist(),
-            {name: bool(alarm[-1]) for name, alarm in self.components.items()},
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """Something a person may want to be told."""
-
-    machine: str
-    time: int
-    kind: str
-    message: str
-    subject: str = ""
-    """Tells apart events of one kind at one time: a channel or a sensor."""
-    details: State = field(default_factory=dict)
-    evidence: Floats | None = field(default=None, compare=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Standing:
-    """Where a machine stands. Given again on resuming, so that a restart never reads as healthy."""
-
-    machine: str
-    end: int
-    alarm: bool
-    incident_level: int
-    condition: int
-    warmup: float
-    running: bool
-    judged: bool
-    faults: list[int]
-    components: dict[str, bool]
-
-
-Outcome = Assessed | Event | Standing

@@ -1,20 +1,19 @@
 """The plant file's sensors: their channels, windows and registers."""
 
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pywt
 from pydantic import Field, field_validator, model_validator
 
-from brinell.core.schema import Address, Interval, Name, Table
+from brinell.core.registers import BIT_TABLES, RegisterTable, RegisterType, WordOrder, locate
+from brinell.core.schema import Address, Duration, Interval, Name, Table
 
 MAX_CHANNELS = 1024
 MAX_WINDOW = 2**22
 WAVEFORM_RATE = 50.0
 
-RegisterType = Literal["int16", "uint16", "int32", "uint32", "float32", "float64"]
-WordOrder = Literal["ABCD", "CDAB", "BADC", "DCBA"]
 Samples = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
 
 
@@ -22,7 +21,7 @@ def default_window(rate: float) -> int:
     """One sample of a slow value, and about a tenth of a second of a waveform."""
     if rate < WAVEFORM_RATE:
         return 1
-    return int(2 ** np.floor(np.log2(max(256, rate / 8))))
+    return int(2 ** np.floor(np.log2(max(256, rate / 6))))
 
 
 class Bus(Table):
@@ -34,7 +33,10 @@ class Bus(Table):
     baud: int = Field(19_200, gt=0)
     parity: Literal["N", "E", "O"] = "E"
     stop_bits: Literal[1, 2] = 1
+    framing: Literal["tcp", "rtu"] | None = None
+    """With a host, "rtu" is RTU over TCP, as a plain serial server passes it."""
     timeout: Interval = 1.0
+    pause: Duration = 0.0
     simulator_serial: str | None = None
     """The other end of the cable, where `brinell simulate` answers."""
 
@@ -42,7 +44,13 @@ class Bus(Table):
     def _one_transport(self) -> Self:
         if (self.host is None) == (self.serial is None):
             raise ValueError("give either host (Modbus TCP) or serial (Modbus RTU)")
+        if self.serial and self.framing == "tcp":
+            raise ValueError("a serial line's framing is rtu")
         return self
+
+    @property
+    def is_rtu(self) -> bool:
+        return bool(self.serial) or self.framing == "rtu"
 
     @property
     def endpoint(self) -> str:
@@ -52,9 +60,14 @@ class Bus(Table):
 class Channel(Table):
     unit: str = ""
     address: Address | None = None
-    table: Literal["holding", "input"] = "holding"
+    table: RegisterTable = "holding"
     type: RegisterType = "int16"
     order: WordOrder = "ABCD"
+    bit: int | None = Field(None, ge=0, le=63)
+    missing: tuple[int | float, ...] = ()
+    """The codes by which the device says that it has no value."""
+    field: str | None = None
+    """Telegraf's name for it, if not the channel's."""
     scale: float = 1.0
     offset: float = 0.0
     range: tuple[float, float] = (-1e18, 1e18)
@@ -63,8 +76,25 @@ class Channel(Table):
     context: bool = False
     tolerance: float | None = Field(None, ge=0)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_printed(cls, given: Any) -> Any:
+        given = locate(given, "address", "table")
+        if isinstance(given, dict) and given.get("table") in BIT_TABLES:
+            given = {"type": "bit"} | given
+        if isinstance(given, dict) and isinstance(given.get("missing"), int | float):
+            given = given | {"missing": [given["missing"]]}
+        return given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if (self.type == "bit") != (self.table in BIT_TABLES):
+            raise ValueError(
+                'coils and discrete inputs, and only they, are of type "bit". '
+                "For one bit of a register, give bit = N"
+            )
+        if self.bit is not None and ("int" not in self.type or self.bit >= 16 * self.width):
+            raise ValueError(f"{self.type} has no bit {self.bit}: an integer's bits count from 0")
         if self.scale == 0:
             raise ValueError("scale must not be 0")
         if self.range[0] >= self.range[1]:
@@ -77,8 +107,8 @@ class Channel(Table):
 
     @property
     def width(self) -> int:
-        """Registers per sample."""
-        return np.dtype(self.type).itemsize // 2
+        """Registers, or bits, per sample."""
+        return 1 if self.type == "bit" else np.dtype(self.type).itemsize // 2
 
 
 class Window(Table):
@@ -108,21 +138,45 @@ class Capture(Table):
     """Write a trigger, wait for a status, read the buffers."""
 
     trigger: Address
+    trigger_table: Literal["holding", "coil"] = "holding"
     trigger_value: Address = 1
     status: Address
     ready_value: Address = 1
-    table: Literal["holding", "input"] = "holding"
+    table: RegisterTable = "holding"
     samples: Samples
     every: Interval = 60.0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_printed(cls, given: Any) -> Any:
+        return locate(locate(given, "trigger", "trigger_table"), "status", "table")
+
 
 class Ring(Table):
-    """Circular buffers, and a 32-bit count of the samples written to them."""
+    """Circular buffers, and a count of the samples written to them."""
 
     counter: Address
     table: Literal["holding", "input"] = "holding"
     order: WordOrder = "ABCD"
+    type: Literal["uint16", "uint32"] = "uint32"
     samples: int = Field(ge=16, le=65_536)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_printed(cls, given: Any) -> Any:
+        return locate(given, "counter", "table")
+
+    @model_validator(mode="after")
+    def _countable(self) -> Self:
+        if self.counter + self.width > 65_536:
+            raise ValueError("the counter runs past the last register, 65535")
+        if self.type == "uint16" and (self.samples > 2**15 or 2**16 % self.samples):
+            raise ValueError("with a 16-bit counter, samples must be a power of two up to 32768")
+        return self
+
+    @property
+    def width(self) -> int:
+        return 1 if self.type == "uint16" else 2
 
 
 class Sensor(Table):
@@ -133,9 +187,13 @@ class Sensor(Table):
     wavelet: str = "db4"
     levels: int = Field(5, ge=0, le=12)
     bands: int = Field(32, ge=0, le=96)
+    velocity_from: Literal[2, 10] = 10
+    """Hertz. ISO 20816-3 starts at 2 for a shaft under 600 rpm."""
     max_age: Interval | None = None
     bus: str | None = None
     device_id: int = Field(1, ge=0, le=255)
+    tags: dict[str, str] = Field(default_factory=dict)
+    """Those of its metrics in Telegraf, where that is the sender."""
     capture: Capture | None = None
     ring: Ring | None = None
 
@@ -170,6 +228,8 @@ class Sensor(Table):
         for name, channel in self.channels.items():
             if channel.address is None:
                 raise ValueError(f"channel {name!r} needs an address, since the sensor has a bus")
+            if self.buffer > 1 and channel.type == "bit":
+                raise ValueError(f"channel {name!r} is a single bit, which has no buffer")
             if channel.address + channel.width * self.buffer > 65_536:
                 raise ValueError(f"channel {name!r} runs past the last register, 65535")
 

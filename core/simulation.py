@@ -7,6 +7,7 @@ from pydantic import Field
 from brinell.core.schema import Duration, Interval, LocalPath, Name, Table
 
 Quantity = Literal["vibration", "temperature", "speed", "load"]
+_EVER = 1e10
 
 
 class Simulation(Table):
@@ -20,4 +21,6 @@ class Simulation(Table):
     fault: Literal["outer", "inner", "unbalance"] | None = None
     fault_at: Duration = 60.0
     fault_growth: Interval = 60.0
+    fault_lasts: Interval = _EVER
+    fault_every: Interval = _EVER
     seed: int = Field(0, ge=0)

@@ -1,6 +1,7 @@
 """Running a dataflow in this process."""
 
 import re
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,11 +12,26 @@ from bytewax.run import cli_main
 from brinell.core.errors import InputError
 
 
-def execute(flow: Dataflow, recovery: Path | None = None, snapshot_seconds: int = 10) -> None:
+@dataclass(frozen=True)
+class Cluster:
+    """Every process's address, and which of them this one is."""
+
+    addresses: list[str]
+    process: int
+
+
+def execute(
+    flow: Dataflow,
+    recovery: Path | None = None,
+    snapshot_seconds: int = 10,
+    cluster: Cluster | None = None,
+) -> None:
     """Run until the input ends. An error that a user can act on comes out unwrapped."""
     try:
         cli_main(
             flow,
+            process_id=cluster and cluster.process,
+            addresses=cluster and cluster.addresses,
             epoch_interval=timedelta(seconds=snapshot_seconds),
             recovery_config=RecoveryConfig(recovery) if recovery else None,
         )

@@ -1,33 +1,32 @@
 """The live monitor of one line, with recovery."""
 
-from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import bytewax.operators as op
 from bytewax.dataflow import Dataflow
-from bytewax.inputs import Source
 
-from brinell.connectors.callback import CallbackSink
-from brinell.connectors.spool_source import SpoolSource
-from brinell.core.records import Message, Outcome
+from brinell.connectors.intake import Intake, IntakeSource
+from brinell.connectors.outlet import Outlet, OutletSink
+from brinell.core.plant import Plant
 from brinell.flows.chain import assess
-from brinell.flows.execution import execute
+from brinell.flows.execution import Cluster, execute
 from brinell.models.profile import Profiles
-from brinell.operators.lstm import Trainer
+from brinell.operators.training import Trainer
 
 
 def monitor(
-    source: Source[tuple[str, Message]],
+    plant: Plant,
     profiles: Profiles,
-    sinks: Sequence[Callable[[list[Outcome]], None]],
     recovery: Path,
-    snapshot_seconds: int,
+    cluster: Cluster | None,
+    intake: Intake | None = None,
+    outlet: Outlet | None = None,
 ) -> None:
+    """Only a cluster's first process has an intake and an outlet."""
     flow = Dataflow("monitor")
-    # Each kind of source has its own step, so a line can move to Kafka and keep its learning.
-    step = "spool" if isinstance(source, SpoolSource) else "kafka"
+    # Each kind of log has its own step, so a line can move to Kafka and keep its learning.
+    messages = op.input("kafka" if plant.kafka else "spool", flow, IntakeSource(intake))
     with closing(Trainer(patient=False)) as trainer:
-        outcomes = assess(op.input(step, flow, source), profiles, trainer)
-        op.output("results", outcomes, CallbackSink(*sinks))
-        execute(flow, recovery, snapshot_seconds)
+        op.output("results", assess(messages, profiles, trainer), OutletSink(outlet))
+        execute(flow, recovery, plant.snapshot_seconds, cluster)

@@ -8,11 +8,12 @@ from bytewax.dataflow import Dataflow
 
 from brinell.connectors.callback import CallbackSink
 from brinell.connectors.recordings.source import TapeSource
-from brinell.core.records import Outcome, Rows
+from brinell.core.outcomes import Outcome
 from brinell.flows.chain import assess, describe
 from brinell.flows.execution import execute
 from brinell.models.profile import Profiles
-from brinell.operators.lstm import Trainer
+from brinell.operators.join import Joined
+from brinell.operators.training import Trainer
 
 
 def replay(source: TapeSource, profiles: Profiles, *sinks: Callable[[list[Outcome]], None]) -> None:
@@ -35,9 +36,9 @@ def replay(source: TapeSource, profiles: Profiles, *sinks: Callable[[list[Outcom
         raise failures[0]
 
 
-def extract(source: TapeSource, profiles: Profiles, sink: Callable[[list[Rows]], None]) -> None:
+def extract(source: TapeSource, profiles: Profiles, sink: Callable[[list[Joined]], None]) -> None:
     """Only as far as the feature rows, which is what training needs."""
     flow = Dataflow("extract")
-    rows, _ = describe(op.input("recordings", flow, source), profiles)
+    rows = describe(op.input("recordings", flow, source), profiles)
     op.output("rows", rows, CallbackSink(sink))
     execute(flow)

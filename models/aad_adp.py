@@ -4,16 +4,17 @@ It keeps the paper's two halves. One decides whether a row is anomalous (`anomal
 other sorts rows into clouds (`clouds`). Both measure in the spread of the condition at hand.
 
 It takes the warm-up as normal, so it cannot see a fault that was there from the start. A way of
-running that the warm-up did not show raises an alarm, even a harmless one.
+running that the warm-up did not show raises an alarm, until it is taught as normal.
 
 After Calabrese et al., Applied Sciences 12(18), 9212, 2022.
 """
 
 import numpy as np
 
+from brinell.core.plant import MIN_WARMUP
 from brinell.core.records import Bools, Floats, Verdicts
 from brinell.models import anomaly, baseline, clouds, spread
-from brinell.models.detector import Arrays, Explanation, Task
+from brinell.models.detector import Arrays, Explanation, Normal, Task, fill_gaps
 from brinell.models.limits import SUDDEN
 from brinell.models.partition import partition
 
@@ -26,7 +27,7 @@ class AadAdp:
 
     def fit(self, rows: Floats, run: int, span: int) -> None:
         watched = ~np.isnan(rows).all(axis=0)
-        rows = _fill_gaps(np.where(watched, rows, 0))
+        rows = fill_gaps(np.where(watched, rows, 0))
         least = spread.resolution(rows, self._task.logarithmic) * watched
         conditions = partition(rows, least)
         breaks = np.arange(len(rows)) % run == 0
@@ -37,8 +38,38 @@ class AadAdp:
             **anomaly.start(normal, self._task, span),
             **clouds.start(normal["centre"], variance, floor, conditions[-1], self._task.hold),
             "watched": least > 0,
+            "resolution": least,
+            "own": np.array([len(variance), normal["changeover"][0]]),
+            "own_envelope": normal["envelope"],
         }
         self._reducers = {}
+
+    def teach(self, normals: list[Normal], faults: list[Floats]) -> None:
+        """Each gets a spread and limits of its own, and those of the warm-up stay as they are."""
+        state, own = self.state, self.normal_conditions
+        taught = [self._fit_normal(rows) for _, rows in normals]
+        state |= baseline.extend(state, own, taught)
+        state["envelope"], state["changeover"] = baseline.passages(
+            state["own_envelope"], int(state["own"][1]), taught
+        )
+        anomaly.extend(state, own)
+        shape = len(taught), len(state["watched"])
+        variances = np.reshape([each["variance"] for each in taught], shape)
+        numbers = [number for number, _ in normals]
+        if clouds.adopt(state, own, numbers, state["centre"][own:], variances):
+            self.calm()
+        self._reducers = {}
+
+    def _fit_normal(self, rows: Floats) -> Arrays:
+        state, own = self.state, self.normal_conditions
+        centres, variances = (each[:own] for each in clouds.normals(state))
+        rows = np.where(state["watched"], fill_gaps(rows, centres[0]), 0)
+        if len(rows) < MIN_WARMUP:  # A slow sensor's few readings borrow the nearest spread.
+            away = ((rows.mean(axis=0) - centres) * state["gain"][:own]) ** 2
+            nearest = int(away.sum(axis=1).argmin())
+            return baseline.moved(state, nearest, rows, variances[nearest])
+        one, breaks = np.zeros(len(rows), np.int32), np.arange(len(rows)) == 0
+        return baseline.fit(rows, one, breaks, state["resolution"], self._task, len(rows))
 
     def judge(self, rows: Floats) -> Verdicts:
         count = len(rows)
@@ -78,14 +109,7 @@ class AadAdp:
             # So that a feature's running mean is in step with the others' when it comes back.
             for shift, factors in zip(state["shift"], state["factors"], strict=True):
                 shift[~known] = spread.expected(shift, factors, known)[~known]
-        clouds.assign(
-            rows,
-            (nearest, outside, out.alarm),
-            (state["centres"], state["variances"], state["facts"], state["least"]),
-            state["tally"],
-            state["recent"],
-            out.condition,
-        )
+        clouds.sort_rows(state, rows, (nearest, outside, out.alarm), out.condition)
 
     def explain(self, rows: Floats) -> Explanation:
         state = self.state
@@ -100,11 +124,11 @@ class AadAdp:
             shifts = state["weight"][nearest] * standard[nearest] ** 2
             leaps = (offsets[nearest] / state["leap"][nearest]) ** 2
             chosen = np.maximum.reduce([chosen, shifts, leaps * (leaps > 1) * (1 + shifts.max())])
-        return Explanation(nearest, state["centre"][nearest].copy(), chosen)
+        return Explanation(clouds.number(state, nearest), state["centre"][nearest].copy(), chosen)
 
     @property
     def normal_conditions(self) -> int:
-        return len(self.state["centre"])
+        return int(self.state["own"][0])
 
     def calm(self) -> None:
         anomaly.calm(self.state)
@@ -117,13 +141,3 @@ class AadAdp:
             each = [spread.reducer(factors, known) for factors in self.state["factors"]]
             self._reducers[key] = np.stack(each)
         return self._reducers[key]
-
-
-def _fill_gaps(rows: Floats) -> Floats:
-    """Repeat the last known value of each feature, or else its first."""
-    missing = np.isnan(rows)
-    if not missing.any():
-        return rows
-    index = np.where(missing, -1, np.arange(len(rows))[:, None])
-    index = np.maximum.accumulate(index, axis=0)
-    return np.take_along_axis(rows, np.where(index < 0, missing.argmin(axis=0), index), axis=0)

@@ -17,7 +17,7 @@ import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, Verdicts
 from brinell.models.compiled import compiled
-from brinell.models.detector import Arrays, Explanation, Task
+from brinell.models.detector import Arrays, Explanation, Normal, Task, fill_gaps
 
 MAX_CLOUDS = 32
 
@@ -129,11 +129,18 @@ class PaperAadAdp:
             "centres": np.zeros((MAX_CLOUDS, width)),
             "counts": np.zeros(MAX_CLOUDS),
             "numbers": np.zeros(MAX_CLOUDS, np.int64),
+            "taught": np.zeros((0, width)),
         }
         self.state["scalars"][_DENSITY] = 1
         conditions = self.judge(rows).condition
         self.state["normal"] = np.array([conditions[-1], self.state["scalars"][_FOUND]], np.int64)
         self.calm()
+
+    def teach(self, normals: list[Normal], faults: list[Floats]) -> None:
+        """The paper has no such step. A row as near a taught centre as is usual raises no alarm."""
+        centre, gain = self.state["centre"], self.state["gain"]
+        taught = [(fill_gaps(rows, centre).mean(axis=0) - centre) * gain for _, rows in normals]
+        self.state["taught"] = np.reshape(taught, (len(normals), len(gain)))
 
     @property
     def normal_conditions(self) -> int:
@@ -150,10 +157,13 @@ class PaperAadAdp:
     def judge(self, rows: Floats) -> Verdicts:
         state, count = self.state, len(rows)
         out = np.empty(count, np.int32), np.empty(count, np.bool_), np.empty(count)
+        standard = (rows - state["centre"]) * state["gain"]
+        away = np.nan_to_num(standard - state["taught"][:, None]) ** 2
         _judge(
-            (rows - state["centre"]) * state["gain"],
+            standard,
             self._holds,
             (state["mean"], state["scalars"], state["centres"], state["counts"], state["numbers"]),
             out,
         )
+        out[1][(away.mean(axis=2) < 9).any(axis=0)] = False
         return Verdicts(*out)

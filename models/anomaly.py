@@ -35,6 +35,12 @@ def start(baseline: Arrays, task: Task, span: int) -> Arrays:
     return {"shift": np.zeros_like(baseline["centre"]), "scatter": scatter, "tracks": tracks}
 
 
+def extend(state: Arrays, own: int) -> None:
+    """Start afresh the running means of every condition after the first `own`."""
+    state["shift"] = np.concatenate([state["shift"][:own], np.zeros_like(state["centre"][own:])])
+    state["scatter"] = np.concatenate([state["scatter"][:own], state["limits"][own:, USUAL]])
+
+
 def calm(state: Arrays) -> None:
     state["shift"][:], state["scatter"][:] = 0, state["limits"][:, USUAL]
     state["tracks"][:_PROOF] = 0

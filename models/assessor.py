@@ -5,12 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brinell.core.records import Assessed, Bools, Floats, Forecast, Ints, Rows, State, Verdicts
+from brinell.core.outcomes import Assessed
+from brinell.core.records import Bools, Floats, Forecast, Ints, Rows, State, Verdicts
 from brinell.models.contexts import MAX_CONTEXTS, UNSURE, Contexts
 from brinell.models.fixed_limits import FixedLimits
+from brinell.models.knowledge import Knowledge
+from brinell.models.lessons import Syllabus
 from brinell.models.profile import Profile
 from brinell.models.vote import Vote
 from brinell.models.watcher import Watcher
+from brinell.models.zones import Zones
+
+ZONE_PART, AGREEING_PARTS = -3, 2
+"""The last two parts only agree with a trouble that another has shown."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,7 @@ class Grounds:
     """What each part said of a batch, for an incident to be explained by."""
 
     alarms: Bools
-    """[window, part]: each health watcher, then the fixed limits, then the LSTM."""
+    """[window, part]: each health watcher, fixed limits, ISO zone, known fault and LSTM."""
     scores: Floats
     """[window, health watcher]"""
 
@@ -35,6 +42,8 @@ class Assessor:
         self.operating = self.health[0] if shared else Watcher(operating)
         self.contexts = Contexts(machine, profile.layout)
         self.limits = FixedLimits(machine, profile.layout)
+        self.zones = Zones(profile.name, machine, profile.layout)
+        self.knowledge = Knowledge(profile)
         self._watchers = self.health if shared else [*self.health, self.operating]
         # One LSTM serves all contexts, so to it a new one would look like trouble.
         self._vote = Vote(machine.lstm.alarm and not machine.contexts)
@@ -63,19 +72,33 @@ class Assessor:
         self._forget_contexts()
 
         health = verdicts[: len(self.health)]
-        votes = self._vote.alarm(forecast, count) & (contexts != UNSURE)
-        alarms = np.stack(
-            [*(each.alarm for each in health), self.limits.alarm(rows), votes], axis=1
-        )
+        operating, placed = verdicts[self._watchers.index(self.operating)], contexts != UNSURE
+        labels, known = self.knowledge.name(rows, operating, placed, progress == 1)
+        # The LSTM learned from the warm-up alone, so a normal that was taught surprises it.
+        votes = self._vote.alarm(forecast, count) & placed & (labels < self.knowledge.faults)
+        zones, rough = self.zones.follow(rows)
+        parts = *(each.alarm for each in health), self.limits.alarm(rows), rough, known, votes
+        alarms = np.stack(parts, axis=1)
         scores = np.stack([*(each.score for each in health), np.full(count, np.nan)], axis=1)
-        condition = verdicts[self._watchers.index(self.operating)].condition
-        verdict = Verdicts(condition, alarms.sum(axis=1) > 0, np.fmax.reduce(scores, axis=1))
+        worst = np.fmax.reduce(scores, axis=1)
+        verdict = Verdicts(operating.condition, alarms.sum(axis=1) > 0, worst)
         components: dict[str, Bools] = {}
         for watcher, each in zip(self.health, health, strict=True):
             if name := watcher.watch.component:
                 components[name] = each.alarm | components.get(name, False)
-        assessed = Assessed(rows, forecast, verdict, progress, contexts, components)
+        assessed = Assessed(rows, forecast, verdict, progress, contexts, components, labels, zones)
         return assessed, Grounds(alarms, scores)
+
+    def may_fit(self, rows: Rows) -> bool:
+        """Whether assessing these windows could take as long as fitting a detector."""
+        if self._warming:
+            return self.counted + len(rows) > self._warmup
+        return any(watcher.may_fit(rows) for watcher in self._watchers)
+
+    def teach(self, syllabus: Syllabus) -> State:
+        for watcher in self._watchers:
+            watcher.teach(syllabus.normals, syllabus.faults, by_context=watcher in self.health)
+        return self.knowledge.teach(syllabus)
 
     def _progress(self, rows: Rows, contexts: Ints) -> Floats:
         """Only windows that can teach count: in a context, with a lead channel working."""
@@ -106,6 +129,8 @@ class Assessor:
             "watchers": [watcher.snapshot() for watcher in self._watchers],
             "contexts": self.contexts.snapshot(),
             "limits": self.limits.snapshot(),
+            "zones": self.zones.snapshot(),
+            "knowledge": self.knowledge.snapshot(),
             "vote": self._vote.snapshot(),
             "counted": self.counted,
             "warming": self._warming,
@@ -117,6 +142,8 @@ class Assessor:
             watcher.restore(saved)
         self.contexts.restore(state["contexts"])
         self.limits.restore(state["limits"])
+        self.zones.restore(state["zones"])
+        self.knowledge.restore(state["knowledge"])
         self._vote.restore(state["vote"])
         self.counted, self._warming = state["counted"], state["warming"]
         self.normal_conditions = state["normal_conditions"]

@@ -10,6 +10,7 @@ import numpy as np
 
 from brinell.core.records import Floats, Ints
 from brinell.models.compiled import compiled
+from brinell.models.time_features import VARIANCE
 
 MIN_BINS = 4
 """The taper spreads a tone over four bins, so narrower bands would say nothing more."""
@@ -30,7 +31,7 @@ def taper(length: int) -> Floats:
 
 
 @compiled
-def sum_bands(spectra: Floats, size: int, edges: Ints, variances: Floats, out: Floats) -> None:
+def sum_bands(spectra: Floats, size: int, edges: Ints, first: int, features: Floats) -> None:
     """`spectra` holds the transforms of standardised windows, as pairs of real and imaginary."""
     for row in range(len(spectra)):
         if size % 2 == 0:
@@ -40,4 +41,4 @@ def sum_bands(spectra: Floats, size: int, edges: Ints, variances: Floats, out: F
             energy = np.float32(0)
             for i in range(len(part)):
                 energy += part[i] * part[i]
-            out[row, band] = 2 * energy / size * variances[row]
+            features[row, first + band] = 2 * energy / size * features[row, VARIANCE]

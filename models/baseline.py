@@ -13,6 +13,7 @@ _WIDEST_ENERGY = 0.5
 _STEEPNESS = 2.5
 """A wandering share is rough, so it counts in full only where it is nearly all."""
 _CHANGEOVER_ROWS = (20, 1000)
+_OF_A_CONDITION = ("centre", "gain", "factors", "limits", "weight", "level", "leap")
 
 
 def chance_per_row(task: Task) -> float:
@@ -66,16 +67,40 @@ def fit(
                 "level": tamed[-5:].mean(axis=0),
             }
         )
-    rank = max(part["factors"].shape[1] for part in parts)
-    for part in parts:
-        part["factors"] = np.pad(part["factors"], [(0, 0), (0, rank - part["factors"].shape[1])])
-    fitted = {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+    fitted = _join([{name: value[None] for name, value in part.items()} for part in parts])
 
     reach = np.sqrt(fitted["variance"]) * limits.deviations(chance / (2 * len(least)))
     edges = (fitted["centre"] - reach).min(axis=0), (fitted["centre"] + reach).max(axis=0)
     changeover = _changeover_rows(conditions, outside, breaks) if len(parts) > 1 else 0
     fitted["leap"] = np.where(fitted.pop("widened"), reach, np.inf)
     return fitted | {"envelope": np.stack(edges), "changeover": np.array([changeover])}
+
+
+def _join(parts: list[Arrays]) -> Arrays:
+    rank = max(part["factors"].shape[2] for part in parts)
+    for part in parts:
+        spare = rank - part["factors"].shape[2]
+        part["factors"] = np.pad(part["factors"], [(0, 0), (0, 0), (0, spare)])
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def extend(fitted: Arrays, own: int, others: list[Arrays]) -> Arrays:
+    """The first `own` conditions, and then those of other fits."""
+    return _join([{name: fitted[name][:own] for name in _OF_A_CONDITION}, *others])
+
+
+def moved(fitted: Arrays, condition: int, rows: Floats, variance: Floats) -> Arrays:
+    """A fit for too few rows: one condition's spread, about their centre."""
+    centre, envelope = rows.mean(axis=0)[None], np.stack([rows.min(axis=0), rows.max(axis=0)])
+    copy = {name: fitted[name][[condition]] for name in _OF_A_CONDITION}
+    return copy | {"centre": centre, "level": centre, "variance": variance, "envelope": envelope}
+
+
+def passages(envelope: Floats, changeover: int, others: list[Arrays]) -> tuple[Floats, Ints]:
+    """The envelope and the changeover, with other fits as normal conditions too."""
+    edges = np.stack([envelope, *(each["envelope"] for each in others)])
+    rows = max(changeover, _CHANGEOVER_ROWS[0] if others else 0)
+    return np.stack([edges[:, 0].min(axis=0), edges[:, 1].max(axis=0)]), np.array([rows])
 
 
 def _changeover_rows(conditions: Ints, outside: Bools, breaks: Bools) -> int:

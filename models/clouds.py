@@ -12,6 +12,8 @@ from brinell.models.compiled import compiled
 from brinell.models.detector import Arrays
 
 MAX_CLOUDS = 24
+MAX_TAUGHT = 12
+"""With the warm-up's eight, that leaves four clouds free."""
 _MEMORY = 100
 """Rows that a cloud remembers."""
 _BORROWED = 5
@@ -50,7 +52,48 @@ def start(centres: Floats, variances: Floats, least: Floats, current: int, hold:
 
 
 def current(state: Arrays) -> int:
-    return int(state["facts"][state["tally"][_CURRENT], _NUMBER])
+    return number(state, state["tally"][_CURRENT])
+
+
+def number(state: Arrays, cloud: int) -> int:
+    return int(state["facts"][cloud, _NUMBER])
+
+
+def normals(state: Arrays) -> tuple[Floats, Floats]:
+    """The centres and variances of the fixed clouds."""
+    count = state["tally"][_NORMAL]
+    return state["centres"][:count], state["variances"][:count]
+
+
+def adopt(state: Arrays, own: int, numbers: list[int], centres: Floats, variances: Floats) -> bool:
+    """Fix these clouds after the first `own`, and free those fixed there before.
+
+    Returns whether the machine is now in one of them.
+    """
+    facts, tally, now = state["facts"], state["tally"], current(state)
+    fixed = start(centres, variances, state["least"], 0, 1)
+    fixed["facts"][: len(numbers), _NUMBER] = numbers
+    free = [
+        cloud
+        for cloud in range(own, MAX_CLOUDS)
+        if facts[cloud, _ROWS]
+        and facts[cloud, _NUMBER] >= own
+        and number(state, cloud) not in numbers
+    ]
+    free.sort(key=lambda cloud: (number(state, cloud) != now, -facts[cloud, _ROWS]))
+    for name in ("centres", "variances", "facts"):
+        parts = state[name][:own], fixed[name][: len(numbers)], state[name][free]
+        state[name] = np.concatenate([*parts, np.zeros_like(state[name])])[:MAX_CLOUDS].copy()
+    tally[_NORMAL] = own + len(numbers)
+    tally[_CURRENT] = np.argmax(state["facts"][:, _NUMBER] == now)
+    tally[_MISSES] = tally[_RIVAL_ROWS] = 0
+    return now in numbers
+
+
+def sort_rows(state: Arrays, rows: Floats, judged: tuple[Ints, Bools, Bools], out: Ints) -> None:
+    """`judged` is the nearest normal condition, outside and alarm for each row."""
+    clouds = state["centres"], state["variances"], state["facts"], state["least"]
+    _assign(rows, judged, clouds, state["tally"], state["recent"], out)
 
 
 @compiled
@@ -203,7 +246,7 @@ def _patience(row: Floats, hold: int, clouds: Clouds, tally: Ints) -> int:
 
 
 @compiled
-def assign(
+def _assign(
     rows: Floats,
     judged: tuple[Ints, Bools, Bools],
     clouds: Clouds,
@@ -211,7 +254,6 @@ def assign(
     recent: Floats,
     out: Ints,
 ) -> None:
-    """`judged` is the baseline's nearest normal condition, outside and alarm for each row."""
     centres, variances, facts, _ = clouds
     hold = len(recent)
     for index in range(len(rows)):

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from brinell.core.plant import Detection
 from brinell.core.records import Bools, Floats, Verdicts
 
 Arrays = dict[str, NDArray[Any]]
+Normal = tuple[int, Floats]
+"""A condition's number, and consecutive rows of it."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Detector(Protocol):
         """
         ...
 
+    def teach(self, normals: list[Normal], faults: list[Floats]) -> None:
+        """Take these conditions as normal too, in place of any that were taught before."""
+        ...
+
     def judge(self, rows: Floats) -> Verdicts: ...
 
     @property
@@ -61,9 +68,20 @@ class Detector(Protocol):
         ...
 
     def explain(self, rows: Floats) -> Explanation:
-        """From what `fit` learned alone, so the answer is the same whenever it is asked."""
+        """From what was fitted and taught alone, so the answer is the same whenever it is asked."""
         ...
 
     def calm(self) -> None:
         """Withdraw the alarm in progress: its cause is known to be no trouble."""
         ...
+
+
+def fill_gaps(rows: Floats, usual: Floats | float = 0.0) -> Floats:
+    """Repeat the last known value of each feature, or else its first, or else the usual one."""
+    missing = np.isnan(rows)
+    if not missing.any():
+        return rows
+    index = np.where(missing, -1, np.arange(len(rows))[:, None])
+    index = np.maximum.accumulate(index, axis=0)
+    filled = np.take_along_axis(rows, np.where(index < 0, missing.argmin(axis=0), index), axis=0)
+    return np.where(np.isnan(filled), usual, filled)

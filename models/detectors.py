@@ -2,6 +2,12 @@
 
 from brinell.models.aad_adp import AadAdp
 from brinell.models.aad_adp_paper import PaperAadAdp
-from brinell.models.detector import Detector
+from brinell.models.detector import Detector, Task
+from brinell.models.reduced import Reduced
 
-DETECTORS: dict[str, type[Detector]] = {"aad-adp": AadAdp, "aad-adp-paper": PaperAadAdp}
+_UNREDUCED: dict[str, type[Detector]] = {"aad-adp": AadAdp, "aad-adp-paper": PaperAadAdp}
+
+
+def make_detector(task: Task) -> Detector:
+    plain = task.settings.reducing == "none" and _UNREDUCED.get(task.settings.method)
+    return plain(task) if plain else Reduced(task)

@@ -1,17 +1,17 @@
 """All the features of one sensor, in one pass over each window while it is in the cache."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from brinell.core.records import Floats, Ints
 from brinell.core.sensors import Sensor
-from brinell.models import bands, rwe, time_features
+from brinell.models import bands, rwe, time_features, velocity
 from brinell.models.compiled import compiled
 from brinell.models.rwe import Taps, relative_energy
-from brinell.models.time_features import VARIANCE
 from brinell.models.time_features import time_features as fill_time_features
+from brinell.models.velocity import Velocity
 
 _TIME = len(time_features.NAMES)
 _CHUNK_SAMPLES = 2**16
@@ -55,8 +55,9 @@ class FeatureSet:
     rwe_bands: list[str]
     edges: Ints
     taps: tuple[Taps, Taps]
+    velocity: Velocity | None
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         if self.length == 1:
             return ["value"]
@@ -64,6 +65,7 @@ class FeatureSet:
             *time_features.NAMES,
             *(f"rwe_{band}" for band in self.rwe_bands),
             *(f"band_{number}" for number in range(1, len(self.edges))),
+            *(["velocity_rms"] if self.velocity else []),
         ]
 
     def extract(self, samples: Floats, starts: Ints, stops: Ints) -> Floats:
@@ -80,9 +82,9 @@ class FeatureSet:
         flat = samples.ravel()
         if self.length == 1:
             return np.asarray(flat[starts], np.float64).reshape(count, -1)
-        out = np.full(
-            (len(starts), _TIME + len(self.rwe_bands) + len(self.edges) - 1), np.nan, np.float32
-        )
+        out = np.full((len(starts), len(self.names)), np.nan, np.float32)
+        if self.velocity:  # The column holds each row's factor until it is filled.
+            out.reshape(count, -1, len(self.names))[:, :, -1] = self.velocity.factors
         lengths = stops - starts
         if (lengths == lengths[0]).all():
             self._fill(flat, starts, stops, out)
@@ -105,27 +107,31 @@ class FeatureSet:
             chunk = slice(first, first + step)
             rows, spans = out[chunk], (starts[chunk], stops[chunk])
             _describe(flat, *spans, *self.taps, rwe_bands, bands.taper(length), tapered, rows)
-            if len(edges) > 1:
+            if len(edges) > 1 or self.velocity:
                 spectra = scipy.fft.rfft(tapered[: len(rows)]).view(np.float32)
-                energies = np.empty((len(rows), len(edges) - 1), np.float32)
-                bands.sum_bands(spectra, size, edges, rows[:, VARIANCE].copy(), energies)
-                rows[:, _TIME + rwe_bands :] = energies
+                bands.sum_bands(spectra, size, edges, _TIME + rwe_bands, rows)
+                if self.velocity:
+                    band = self.velocity.rate, float(self.velocity.lowest)
+                    velocity.velocities(spectra, size, band, rows)
         return out
 
 
 def feature_set(sensor: Sensor) -> FeatureSet:
+    length, segments = sensor.length // sensor.window.segments, sensor.window.segments
     return _feature_set(
-        sensor.length, sensor.window.segments, sensor.wavelet, sensor.levels, sensor.bands
+        length, segments, sensor.wavelet, sensor.levels, sensor.bands, velocity.plan(sensor)
     )
 
 
 @lru_cache(maxsize=1024)
-def _feature_set(window: int, segments: int, wavelet: str, levels: int, count: int) -> FeatureSet:
-    length = window // segments
+def _feature_set(
+    length: int, segments: int, wavelet: str, levels: int, count: int, speed: Velocity | None
+) -> FeatureSet:
     return FeatureSet(
         length,
         segments,
         rwe.band_names(length, wavelet, levels),
         bands.band_edges(length, count),
         rwe.filters(wavelet),
+        speed,
     )

@@ -3,9 +3,10 @@
 import numpy as np
 
 from brinell.core.events import derive_id
-from brinell.core.records import SECOND, Assessed, Event, Rows, State
+from brinell.core.outcomes import Assessed, Event
+from brinell.core.records import SECOND, Rows, State
 from brinell.models import reasons
-from brinell.models.assessor import Assessor, Grounds
+from brinell.models.assessor import AGREEING_PARTS, ZONE_PART, Assessor, Grounds
 from brinell.models.profile import Profile
 from brinell.models.streaks import streaks
 
@@ -16,6 +17,7 @@ _RELAPSE_SECONDS = 3600
 _WORSE = 3.0
 _WORSE_WINDOWS = 3
 _RECENT = 48
+_BROKEN_RHYTHM = "its spectrum no longer follows the forecast"
 
 
 class Incidents:
@@ -24,24 +26,22 @@ class Incidents:
     def __init__(self, profile: Profile, assessor: Assessor) -> None:
         self._profile, self._assessor = profile, assessor
         self._recent: Rows | None = None
-        self._open: State | None = None
+        self.open: State | None = None
+        self.shelved_until = 0
         self._last_alarm: int | None = None
         self._known_conditions = 0
-
-    @property
-    def level(self) -> int:
-        """0 with no incident, 1 when it opens, and one more for each escalation."""
-        return self._open["level"] if self._open else 0
 
     def tell(self, assessed: Assessed, grounds: Grounds) -> list[tuple[int, Event]]:
         rows, verdicts, events = assessed.rows, assessed.verdicts, []
         known = np.maximum.accumulate(np.append(self._known_conditions, verdicts.condition + 1))
-        row = 0
-        while row < len(rows) and (self._open or verdicts.alarm[row:].any()):
-            if self._open:
-                row, kind = self._follow(self._open, assessed, grounds, row)
+        row, opening = 0, verdicts.alarm
+        if self.shelved_until:
+            opening = opening & (rows.time >= self.shelved_until)
+        while row < len(rows) and (self.open or opening[row:].any()):
+            if self.open:
+                row, kind = self._follow(self.open, assessed, grounds, row)
             else:
-                row, kind = row + int(verdicts.alarm[row:].argmax()), "incident_opened"
+                row, kind = row + int(opening[row:].argmax()), "incident_opened"
             if kind:
                 events.append((row, self._event(kind, assessed, grounds, row, int(known[row]))))
             row += 1
@@ -66,28 +66,42 @@ class Incidents:
         calm = np.cumsum(visible & ~alarm, dtype=np.int64)
         calm -= np.maximum.accumulate(np.where(alarm, calm, -incident["calm"]))
         worse = streaks(alarm & (score > _WORSE * incident["score"]), incident["worse"])
-        # Another component, sensor or fixed limit is worse. The LSTM, the last part, only agrees.
-        spread = (grounds.alarms[span] & ~incident["parts"])[:, :-1].any(axis=1)
+        # Another component, sensor or limit is worse.
+        spread = (grounds.alarms[span] & ~incident["parts"])[:, :-AGREEING_PARTS].any(axis=1)
+        labels = assessed.label[span]
+        named = alarm & (labels >= 0) & (labels < self._assessor.knowledge.faults)
+        named &= not incident["name"]
         ends, escalates = calm >= incident["quiet"], spread | (worse >= _WORSE_WINDOWS)
-        stop = int((ends | escalates).argmax()) if (ends | escalates).any() else len(alarm) - 1
+        news = ends | escalates | named
+        stop = int(news.argmax()) if news.any() else len(alarm) - 1
         incident["calm"], incident["worse"] = int(calm[stop]), int(worse[stop])
         if alarm[: stop + 1].any():
             self._last_alarm = int(rows.time[np.flatnonzero(alarm[: stop + 1])[-1]])
-        kind = (
-            "incident_resolved" if ends[stop] else "incident_escalated" if escalates[stop] else ""
-        )
-        return first + stop, kind
+        kinds = {
+            "incident_resolved": ends,
+            "incident_escalated": escalates,
+            "incident_named": named,
+        }
+        return first + stop, next((kind for kind, due in kinds.items() if due[stop]), "")
 
     def _event(
         self, kind: str, assessed: Assessed, grounds: Grounds, row: int, known: int
     ) -> Event:
         profile, time = self._profile, int(assessed.rows.time[row])
-        incident = self._open = self._open or self._begin(time, grounds)
-        details = {"incident": self._identify(incident)}
+        incident = self.open = self.open or self._begin(time, grounds)
+        details: State = {"incident": incident["id"]}
         if kind == "incident_resolved":
-            self._open = None
+            self.open = None
             lasted = ((self._last_alarm or 0) - incident["opened"]) / SECOND
             message = f"Back to normal. The trouble lasted {_in_words(lasted)}"
+            return Event(profile.name, time, kind, message, details=details)
+
+        knowledge, label = self._assessor.knowledge, assessed.label[row]
+        if 0 <= label < knowledge.faults:
+            incident["name"] = knowledge.labels[label]
+        details |= {"name": incident["name"]} if incident["name"] else {}
+        if kind == "incident_named":
+            message = f"This is a known fault: {incident['name']}"
             return Event(profile.name, time, kind, message, details=details)
 
         why, layout = self._explain(assessed, grounds, row, known), profile.layout
@@ -99,14 +113,18 @@ class Incidents:
             "parts": incident["parts"] | grounds.alarms[row],
             "channels": sorted({*layout.channel_of[columns].tolist(), *incident["channels"]}),
             "worse": 0,
+            "acknowledged": 0,
         }
         self._last_alarm = time
-        lead = "Outside normal running" if kind == "incident_opened" else "Getting worse"
+        lead = incident["name"] or "Outside normal running"
+        if kind == "incident_escalated":
+            lead = f"{lead}, getting worse" if incident["name"] else "Getting worse"
         if why["components"]:
             lead += f" ({', '.join(why['components'])})"
         words = [reasons.in_words(reason) for reason in why["reasons"]]
-        message = f"{lead}: {'; '.join(words) or 'its spectrum no longer follows the forecast'}"
-        evidence = assessed.rows.samples(row) if kind == "incident_opened" else None
+        unexplained = "it is as it was then" if incident["name"] else _BROKEN_RHYTHM
+        message = f"{lead}: {'; '.join(words) or unexplained}"
+        evidence = profile.evidence(assessed.rows, row) if kind == "incident_opened" else None
         details |= {"level": incident["level"], **why}
         return Event(profile.name, time, kind, message, details=details, evidence=evidence)
 
@@ -114,7 +132,9 @@ class Incidents:
         lull = np.inf if self._last_alarm is None else abs(time - self._last_alarm) / SECOND
         wait = 3 * lull / self._profile.machine.lead_sensor.period if lull < _RELAPSE_SECONDS else 0
         return {
+            "id": derive_id(self._profile.line, self._profile.name, "incident_opened", "", time),
             "opened": time,
+            "name": "",
             "level": 0,
             "score": 1.0,
             "parts": np.zeros(grounds.alarms.shape[1], bool),
@@ -124,13 +144,11 @@ class Incidents:
             "worse": 0,
         }
 
-    def _identify(self, incident: State) -> str:
-        profile = self._profile
-        return derive_id(profile.line, profile.name, "incident_opened", "", incident["opened"])
-
     def _explain(self, assessed: Assessed, grounds: Grounds, row: int, known: int) -> State:
         assessor, recent = self._assessor, self._up_to(assessed.rows, row)
         found, onset = assessor.limits.reasons(assessed.rows, row), int(recent.time[-1])
+        if grounds.alarms[row, ZONE_PART]:
+            found += assessor.zones.reasons(assessed.rows, row)
         components = []
         for at in np.argsort(-np.nan_to_num(grounds.scores[row, : len(assessor.health)])):
             watcher = assessor.health[at]
@@ -152,26 +170,30 @@ class Incidents:
             "nearest_condition": nearest,
         }
 
-    def abandon(self, state: State, time: int) -> list[Event]:
-        """Close what a snapshot that no longer applies left open."""
-        if not state["open"]:
+    def close(self, time: int, because: str) -> list[Event]:
+        """End the open incident for a reason other than a return to normal."""
+        incident, self.open, self._last_alarm = self.open, None, None
+        if not incident:
             return []
-        details = {"incident": self._identify(state["open"])}
-        message = "Closed, because learning starts again"
-        return [Event(self._profile.name, time, "incident_resolved", message, details=details)]
+        message, details = f"Closed, because {because}", {"incident": incident["id"]}
+        return [
+            Event(self._profile.name, time, "incident_resolved", message, incident["id"], details)
+        ]
 
     def snapshot(self) -> State:
         return {
             "recent": self._recent and self._recent.arrays(),
-            "open": self._open and dict(self._open),
+            "open": self.open and dict(self.open),
             "last_alarm": self._last_alarm,
             "known_conditions": self._known_conditions,
+            "shelved_until": self.shelved_until,
         }
 
     def restore(self, state: State) -> None:
         self._recent = state["recent"] and Rows(self._profile.name, **state["recent"])
-        self._open = state["open"] and dict(state["open"])
+        self.open = state["open"] and dict(state["open"])
         self._last_alarm, self._known_conditions = state["last_alarm"], state["known_conditions"]
+        self.shelved_until = state["shelved_until"]
 
 
 def _in_words(seconds: float) -> str:

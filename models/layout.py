@@ -48,6 +48,8 @@ def sensor_columns(sensor: Sensor) -> list[Column]:
 
 
 def _unit(feature: str, unit: str) -> str:
+    if feature == "velocity_rms":
+        return "mm/s"
     if unit and feature.startswith(_SQUARED):
         return f"{unit}²" if unit.isalpha() else f"({unit})²"
     return unit if feature.startswith(_IN_UNITS) else ""
@@ -65,18 +67,20 @@ def sample_layout(sensor: Sensor) -> int:
 
 def feature_layout(sensor: Sensor) -> int:
     """Changes when a sensor's features would."""
-    window = sensor.window
+    window, features = sensor.window, feature_set(sensor)
     return checksum(
         sample_layout(sensor),
         [sensor.length, sensor.step, window.counter, window.trigger, window.segments],
         sensor.wavelet,
-        feature_set(sensor).names,
+        features.names,
+        features.velocity and [features.velocity.lowest, features.velocity.factors],
     )
 
 
 class Layout:
     def __init__(self, machine: Machine) -> None:
         by_sensor = {name: sensor_columns(each) for name, each in machine.ordered_sensors.items()}
+        self.feature_sets = {name: feature_set(each) for name, each in machine.sensors.items()}
         self.widths = {name: len(columns) for name, columns in by_sensor.items()}
         self.columns = [column for columns in by_sensor.values() for column in columns]
         self.channels = list(machine.signals)

@@ -1,13 +1,12 @@
 """A detector with the sample that it learns from."""
 
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
 from brinell.core.records import Bools, Floats, State, Verdicts
-from brinell.models.detector import Explanation, Task
-from brinell.models.detectors import DETECTORS
+from brinell.models.detector import Explanation, Normal, Task
+from brinell.models.detectors import make_detector
 from brinell.models.warmup import WarmupSample
 
 _SAMPLE_VALUES = 96 * 1024
@@ -22,14 +21,29 @@ class Learner:
 
     def __init__(self, task: Task, needed: int) -> None:
         self._task, self._needed = task, needed
-        self.detector = DETECTORS[task.settings.method](task)
+        self.detector = make_detector(task)
         self._sample = WarmupSample(min(4096, max(512, _SAMPLE_VALUES // len(task.logarithmic))))
         self._absent = np.zeros(len(task.logarithmic), bool)
         self._late: Learner | None = None
+        self._lessons: tuple[list[Normal], list[Floats]] | None = None
+        self.ready = False
 
-    @property
-    def ready(self) -> bool:
-        return bool(self.detector.state)
+    def lacks_fewer_than(self, rows: int) -> bool:
+        """Whether this many rows more may be enough to fit on."""
+        if self.ready:
+            return bool(self._late and self._late.lacks_fewer_than(rows))
+        return self._sample.seen + rows > self._needed
+
+    def teach(self, normals: list[Normal], faults: list[Floats]) -> None:
+        """Lessons that come during the warm-up are kept until its end."""
+        if not self.ready:
+            self._lessons = normals, faults
+            return
+        self._lessons = None
+        self.detector.teach(normals, faults)
+        if self._late:
+            late = [(number, rows[:, self._absent]) for number, rows in normals]
+            self._late.teach([each for each in late if not np.isnan(each[1]).all()], [])
 
     def judge(self, rows: Floats, warming: bool) -> Verdicts:
         """Rows that are learned from get no score. A row of only NaN changes nothing."""
@@ -50,7 +64,10 @@ class Learner:
         rows = sample.rows()
         self._set_absent(np.isnan(rows).mean(axis=0) > 0.5)
         self.detector.fit(np.where(self._absent, np.nan, rows), sample.run, sample.seen)
+        self.ready = True
         sample.clear()
+        if self._lessons:
+            self.teach(*self._lessons)
 
     def _set_absent(self, absent: Bools) -> None:
         self._absent = absent & ~absent.all()
@@ -82,14 +99,16 @@ class Learner:
     def snapshot(self) -> State:
         return {
             "sample": self._sample.snapshot(),
-            "detector": deepcopy(self.detector.state),
+            "detector": {name: value.copy() for name, value in self.detector.state.items()},
+            "lessons": self._lessons,
             "absent": self._absent,
             "late": self._late and self._late.snapshot(),
         }
 
     def restore(self, state: State) -> None:
         self._sample.restore(state["sample"])
-        self.detector.state = deepcopy(state["detector"])
+        self.detector.state = {name: value.copy() for name, value in state["detector"].items()}
+        self.ready, self._lessons = bool(state["detector"]), state["lessons"]
         self._set_absent(state["absent"])
         if self._late:
             self._late.restore(state["late"])

@@ -1,8 +1,11 @@
 """The events that are not incidents: what was learned, starts and stops, and sensor faults."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from brinell.core.records import Activity, Assessed, Event, Fault, Ints, State
+from brinell.core.outcomes import Assessed, Event
+from brinell.core.records import Activity, Fault, Ints, State
 from brinell.models.assessor import Assessor
 from brinell.models.profile import Profile
 
@@ -40,7 +43,8 @@ class Notices:
         found = self._assessor.normal_conditions
         self._newest["condition"] = found - 1
         normal = f"conditions 0 to {found - 1} are" if found > 1 else "condition 0 is"
-        return [self._event(assessed, row, "warmup_done", f"Now watching: {normal} normal")]
+        _, event = self._event(assessed, row, "warmup_done", f"Now watching: {normal} normal")
+        return [(row, replace(event, evidence=self._profile.evidence(assessed.rows, row)))]
 
     def _activity(self, assessed: Assessed) -> Told:
         if not self._profile.machine.running:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from brinell.core.plant import Machine
-from brinell.core.records import State
+from brinell.core.records import Floats, Rows, State
 from brinell.models.detector import Arrays
 from brinell.models.layout import Layout, checksum, feature_layout
 from brinell.models.watches import Watch, plan_watches
@@ -23,6 +23,7 @@ class Profile:
     name: str
     machine: Machine
     pretrained: Pretrained = field(default_factory=Pretrained)
+    stage_model: State = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
@@ -36,6 +37,10 @@ class Profile:
     def forecasts(self) -> bool:
         return self.machine.lstm.enabled and bool(self.layout.rwe_bands)
 
+    def evidence(self, rows: Rows, row: int) -> dict[str, Floats] | None:
+        samples, names = rows.samples(row), self.machine.lead_sensor.signals
+        return None if samples is None else dict(zip(names, samples, strict=True))
+
     @cached_property
     def meaning(self) -> int:
         """Changes when a trained model would no longer apply."""
@@ -47,6 +52,16 @@ class Profile:
             [[watch.view.columns.tolist(), watch.task.hold] for watch in (operating, *health)],
             self.machine.contexts,
             self.machine.detection.method,
+            self.machine.detection.reducing,
+        )
+
+    @cached_property
+    def columns(self) -> int:
+        """Changes when one machine's windows could not stand for another's."""
+        sensors = self.machine.ordered_sensors.values()
+        return checksum(
+            [[column.name, column.unit] for column in self.layout.columns],
+            [[each.rate, each.length, each.wavelet] for each in sensors],
         )
 
     @cached_property

@@ -55,43 +55,49 @@ def _leading(profile: Profile, watch: Watch, weights: Floats) -> list[int]:
 
 
 def _reason(profile: Profile, watch: Watch, at: int, values: Floats, normal: float) -> State:
-    column = profile.layout.columns[watch.view.columns[at]]
     shift = values[~np.isnan(values)] - normal
     # A feature that swings to both sides has no telling mean.
     value = normal + (shift.mean() if abs(shift.mean()) > shift.std() else max(shift, key=abs))
-    pair = np.exp([value, normal]) if watch.view.logarithmic[at] else np.array([value, normal])
+    pair, facts = in_units(profile, watch, at, np.array([value, normal]))
+    # Enough digits to show the difference, however small it is beside the value.
+    digits = 2 + int(np.clip(np.log10(abs(pair).max() / (np.ptp(pair) or 1) or 1), 0, 9) + 1)
+    return facts | {"value": _rounded(pair[0], digits), "baseline": _rounded(pair[1], digits)}
+
+
+def in_units(profile: Profile, watch: Watch, at: int, values: Floats) -> tuple[Floats, State]:
+    """A watched feature's values as an engineer reads them, and what they are of."""
+    column = profile.layout.columns[watch.view.columns[at]]
+    values = np.exp(values) if watch.view.logarithmic[at] else values
     feature, unit, band = column.feature, column.unit, {}
     if feature == "variance" or feature.startswith("band_"):
-        pair, unit = np.sqrt(pair.clip(min=0)), profile.machine.signals[column.channel].unit
+        values, unit = np.sqrt(values.clip(min=0)), profile.machine.signals[column.channel].unit
         if feature != "variance":
             sensor = list(profile.machine.ordered_sensors.values())[watch.sensor]
             features, number = feature_set(sensor), int(feature.removeprefix("band_"))
             edges = (features.edges[number - 1 : number + 1] - 1) * sensor.rate / features.length
             band = {"band_hz": [_rounded(edge, 4) for edge in edges]}
         feature = "rms"
-    # Enough digits to show the difference, however small it is beside the value.
-    digits = 2 + int(np.clip(np.log10(abs(pair).max() / (np.ptp(pair) or 1) or 1), 0, 9) + 1)
-    return {
-        "channel": column.series,
-        "feature": feature,
-        **band,
-        "value": _rounded(pair[0], digits),
-        "baseline": _rounded(pair[1], digits),
-        "unit": unit,
-    }
+    return values, {"channel": column.series, "feature": feature, **band, "unit": unit}
 
 
 def _rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def in_words(reason: State) -> str:
-    feature = {"value": "", "rms": " RMS"}.get(reason["feature"], f" {reason['feature']}")
+def title(reason: State) -> str:
+    names = {"value": "", "rms": " RMS", "velocity_rms": " velocity"}
+    feature = names.get(reason["feature"], f" {reason['feature']}")
     if band := reason.get("band_hz"):
         feature += f" at {band[0]:g}-{band[1]:g} Hz"
+    return f"{reason['channel']}{feature.replace('_', ' ')}"
+
+
+def in_words(reason: State) -> str:
     value, other = (
         f"{reason[key]:.12g} {reason['unit']}".strip()
         for key in ("value", "limit" if "limit" in reason else "baseline")
     )
     against = "past its limit of" if "limit" in reason else "against a normal"
-    return f"{reason['channel']}{feature.replace('_', ' ')} is {value}, {against} {other}"
+    if "zone" in reason:
+        against = f"in ISO zone {reason['zone']} from"
+    return f"{title(reason)} is {value}, {against} {other}"

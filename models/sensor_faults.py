@@ -122,7 +122,10 @@ class FaultFinder:
             pace = min(1.0, sensors[0].period / sensors[sensor].period)
             warmups.append(max(MIN_WARMUP, int(machine.warmup_windows * pace)))
         self._plan = np.array(wheres, np.int64), np.array(ranges), np.array(warmups, np.int64)
-        self._habits = np.zeros((len(wheres), _SWING + 1))
+        self.forget()
+
+    def forget(self) -> None:
+        self._habits = np.zeros((len(self._plan[0]), _SWING + 1))
         self._habits[:, [_LAST, _STEP, _LOW, _HIGH, _SWING]] = (
             np.nan,
             np.inf,

@@ -19,7 +19,7 @@ _ON, _HISTORY = range(2)
 
 
 @compiled
-def _count(surprised: Bools, state: Ints, out: Bools) -> None:
+def count_votes(surprised: Bools, state: Ints, out: Bools) -> None:
     for index in range(len(out)):
         history = (state[_HISTORY] << 1 | surprised[index]) % (1 << _WINDOWS)
         if state[_ON] and history % (1 << _CLEAR) == 0:
@@ -36,7 +36,7 @@ class Vote:
     def alarm(self, forecast: Forecast | None, count: int) -> Bools:
         out = np.zeros(count, bool)
         if self._counts and forecast:
-            _count(forecast.surprised, self._state, out)
+            count_votes(forecast.surprised, self._state, out)
         return out
 
     def snapshot(self) -> State:

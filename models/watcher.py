@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from brinell.core.errors import InputError
+from brinell.core.plant import MIN_WARMUP
 from brinell.core.records import Ints, Rows, State, Verdicts
+from brinell.models.clouds import MAX_TAUGHT
 from brinell.models.contexts import UNSURE
+from brinell.models.detector import Normal
 from brinell.models.learner import Learner
+from brinell.models.lessons import Lesson
 from brinell.models.streaks import streaks
 from brinell.models.watches import Watch
 
@@ -60,6 +65,35 @@ class Watcher:
             self._raised, verdicts.alarm[:] = int(raised[-1]), raised > self._delay
         return verdicts
 
+    def may_fit(self, rows: Rows) -> bool:
+        learner = self.learners.get(self._context)
+        if learner and not learner.lacks_fewer_than(len(rows)):
+            return False
+        fresh = int(rows.fresh[:, self.watch.sensor].sum())
+        return bool(
+            fresh and learner.lacks_fewer_than(fresh) if learner else fresh > self.watch.needed
+        )
+
+    def teach(self, normals: list[Lesson], faults: list[Lesson], by_context: bool) -> None:
+        """Each condition of a lesson becomes normal in the context that it was seen in."""
+        taught: dict[int, list[Normal]] = {context: [] for context in self.learners}
+        for lesson in normals:
+            seen, fresh = self.watch.view(lesson.rows), lesson.rows.fresh[:, self.watch.sensor]
+            contexts = lesson.contexts * by_context
+            for context, condition in sorted({*zip(contexts, lesson.conditions, strict=True)}):
+                alike = (contexts == context) & (lesson.conditions == condition)
+                rows = seen[alike & (fresh | (np.cumsum(alike) == 1))]
+                rows = rows[~np.isnan(rows).all(axis=1)]
+                if alike.sum() >= MIN_WARMUP and len(rows):
+                    taught.setdefault(int(context), []).append((int(condition), rows))
+        examples = [self.watch.view(lesson.rows) for lesson in faults]
+        for context, conditions in taught.items():
+            if len(conditions) > MAX_TAUGHT:
+                raise InputError(f"a machine can be taught {MAX_TAUGHT} normal conditions at most")
+            if context not in self.learners:
+                self.learners[context] = Learner(self.watch.task, self.watch.needed)
+            self.learners[context].teach(conditions, examples)
+
     def snapshot(self) -> State:
         last = self._last
         return {
@@ -71,7 +105,8 @@ class Watcher:
 
     def restore(self, state: State) -> None:
         self._context, self._raised = state["context"], state["raised"]
-        self._last = Verdicts(*state["last"])
+        self._last = Verdicts(*(each.copy() for each in state["last"]))
+        self.learners = {}
         for key, saved in state["learners"].items():
             self.learners[int(key)] = Learner(self.watch.task, self.watch.needed)
             self.learners[int(key)].restore(saved)

@@ -1,23 +1,22 @@
-"""Windows to feature rows: time features, RWE and band energies."""
+"""Windows to feature rows: time features, RWE, band energies and velocity."""
 
 import bytewax.operators as op
 
-from brinell.core.records import Event, Features, Windows
-from brinell.models.features import feature_set
+from brinell.core.records import Features, Windows
 from brinell.models.profile import Profiles
-from brinell.operators.keyed import Keyed
+from brinell.operators.keyed import Aside, Keyed
 from brinell.operators.windows import Cut
 
 
-def features(step_id: str, up: Keyed[Cut], profiles: Profiles) -> Keyed[Features | Event]:
-    def extract(item: Cut) -> Features | Event:
+def features(step_id: str, up: Keyed[Cut], profiles: Profiles) -> Keyed[Features | Aside]:
+    def extract(item: Cut) -> Features | Aside:
         if not isinstance(item, Windows):
             return item
-        sensor = profiles[item.machine].machine.sensors[item.sensor]
-        values = feature_set(sensor).extract(item.samples, item.starts, item.stops)
-        raw = (item.samples, item.starts, item.stops) if sensor.length > 1 else None
+        wanted = profiles[item.machine].layout.feature_sets[item.sensor]
+        values = wanted.extract(item.samples, item.starts, item.stops)
+        raw = (item.samples, item.starts, item.stops) if wanted.length > 1 else None
         return Features(
             item.machine, item.sensor, item.time, item.end, values, item.arrival, raw=raw
         )
 
-    return op.map_value(step_id, up, extract)
+    return op.flat_map_batch(step_id, up, lambda items: [(k, extract(v)) for k, v in items])

@@ -2,19 +2,24 @@
 
 import numpy as np
 
+from brinell.core.commands import Command
 from brinell.core.records import Features, Rows, State
 from brinell.models.join import Latest
 from brinell.models.profile import Profile, Profiles
+from brinell.models.rewind import Rewind
 from brinell.models.running import RunDetector
+from brinell.models.segments import Segmenter
 from brinell.models.sensor_faults import FaultFinder
-from brinell.operators.keyed import Keyed, Step, per_machine
+from brinell.operators.keyed import Aside, Keyed, Step, per_machine
+
+Joined = Rows | Aside
 
 
-def join(step_id: str, up: Keyed[Features], profiles: Profiles) -> Keyed[Rows]:
+def join(step_id: str, up: Keyed[Features | Aside], profiles: Profiles) -> Keyed[Joined]:
     return per_machine(step_id, up, profiles, _Joining)
 
 
-class _Joining(Step[Features, Rows]):
+class _Joining(Step[Features | Aside, Joined]):
     def __init__(self, profile: Profile) -> None:
         machine = profile.machine
         self._followers = {
@@ -23,13 +28,24 @@ class _Joining(Step[Features, Rows]):
             if name != machine.lead_name
         }
         self._running = RunDetector(machine, profile.layout)
-        self._faults = FaultFinder(machine, profile.layout)
+        self._faults, self._rewind = FaultFinder(machine, profile.layout), Rewind()
+        self._segmenter = Segmenter(machine, profile.layout) if profile.stage_model else None
 
-    def process(self, items: list[Features]) -> list[Rows]:
-        out = []
+    def process(self, items: list[Features | Aside]) -> list[Joined]:
+        out: list[Joined] = []
         for item in items:
+            if isinstance(item, Command):
+                faults = self._faults
+                self._rewind.obey(item, faults.snapshot, faults.forget, faults.restore)
+            if not isinstance(item, Features):
+                out.append(item)
+                continue
+            if self._segmenter:
+                self._segmenter.hear(item)
             if item.sensor in self._followers:
                 self._followers[item.sensor].add(item)
+            elif self._segmenter:
+                out += self._segmenter.cut(self._rows(item), np.asarray(item.arrival))
             else:
                 out.append(self._rows(item))
         return out
@@ -50,6 +66,8 @@ class _Joining(Step[Features, Rows]):
             "followers": {name: each.snapshot() for name, each in self._followers.items()},
             "running": self._running.snapshot(),
             "faults": self._faults.snapshot(),
+            "before_reset": self._rewind.kept,
+            "segmenter": self._segmenter and self._segmenter.snapshot(),
         }
 
     def restore(self, state: State) -> None:
@@ -57,3 +75,6 @@ class _Joining(Step[Features, Rows]):
             follower.restore(state["followers"][name])
         self._running.restore(state["running"])
         self._faults.restore(state["faults"])
+        self._rewind.kept = state["before_reset"]
+        if self._segmenter and state["segmenter"]:
+            self._segmenter.restore(state["segmenter"])

@@ -10,12 +10,16 @@ from typing import Any, Generic, TypeVar
 import bytewax.operators as op
 from bytewax.dataflow import Stream
 
-from brinell.core.records import State
+from brinell.core.commands import Command
+from brinell.core.outcomes import Event
+from brinell.core.records import Receipt, Segment, Spectra, State
 from brinell.models.profile import Profile, Profiles
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 Keyed = Stream[tuple[str, In]]
+Aside = Command | Event | Receipt | Segment | Spectra
+"""What travels among a machine's windows. A step passes on in order whatever is not for it."""
 
 SNAPSHOT_VERSION = 1
 

@@ -7,12 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from brinell.core.records import Block, Event, Features, Message, State, Windows
+from brinell.core import commands
+from brinell.core.errors import InputError
+from brinell.core.outcomes import Event
+from brinell.core.records import (
+    BY_TIME,
+    SECOND,
+    Block,
+    Features,
+    Message,
+    Packet,
+    Receipt,
+    Spectra,
+    State,
+    Windows,
+)
 from brinell.models.profile import Profile, Profiles
+from brinell.models.sequences import Sequences
 from brinell.models.windows import Cutter
-from brinell.operators.keyed import Keyed, Step, per_machine
+from brinell.operators.keyed import Aside, Keyed, Step, per_machine
 
-Cut = Windows | Features | Event
+Cut = Windows | Features | Aside
 
 
 def windows(step_id: str, up: Keyed[Message], profiles: Profiles) -> Keyed[Cut]:
@@ -27,31 +42,69 @@ class _Windowing(Step[Message, Cut]):
     def __init__(self, profile: Profile) -> None:
         sensors = reversed(profile.machine.ordered_sensors.items())
         self._cutters = {name: Cutter(sensor) for name, sensor in sensors}
-        self._last: dict[str, tuple[int, int]] = {}
+        self._sequences = {name: Sequences() for name in self._cutters}
+        self._fresh: dict[str, list[tuple[Block | Features, int]]] = {n: [] for n in self._cutters}
+        self._longest_steps = {n: 1.5 * SECOND / s.rate for n, s in profile.machine.sensors.items()}
         self._arrivals = 0
+        self._obeyed: dict[int, int] = {}
+        self._parts: dict[tuple[int, int, int], bytes] = {}
 
     def process(self, items: list[Message]) -> list[Cut]:
         out: list[Cut] = []
-        fresh: dict[str, list[tuple[Message, int]]] = {name: [] for name in self._cutters}
         for message in items:
+            if isinstance(message, Receipt):
+                out.append(message)
+                continue
+            if isinstance(message, Packet):
+                out += [*self._flush(), *self._assemble(message)]
+                continue
             if message.origin:
-                origin, sequence = self._last.get(message.sensor, (0, 0))
-                if origin == message.origin and message.sequence <= sequence:
+                time = int(message.time[0]) if isinstance(message, Features) else message.time
+                lost = self._sequences[message.sensor].admit(message.origin, message.sequence, time)
+                if lost is None:
                     continue
-                self._last[message.sensor] = message.origin, message.sequence
-                if origin != message.origin or message.sequence > sequence + 1:
-                    if origin == message.origin:
-                        out.append(_loss(message, message.sequence - sequence - 1))
-                    if isinstance(message, Block):
-                        message = replace(message, after_gap=True)
+                if message.origin == BY_TIME:
+                    lost = -(lost < 0 or lost > self._longest_steps[message.sensor])
+                if lost > 0:
+                    out.append(_loss(message.machine, message.sensor, time, lost))
+                if lost and isinstance(message, Block):
+                    message = replace(message, after_gap=True)
+            if isinstance(message, Spectra):
+                out += [*self._flush(), message]
+                continue
             self._arrivals += 1
-            fresh[message.sensor].append((message, self._arrivals))
-        for name, messages in fresh.items():
-            out += self._cut(self._cutters[name], messages)
+            self._fresh[message.sensor].append((message, self._arrivals))
+        return out + self._flush()
+
+    def _flush(self) -> list[Cut]:
+        out: list[Cut] = []
+        for name, messages in self._fresh.items():
+            if messages:
+                out += self._cut(self._cutters[name], messages)
+                messages.clear()
         return out
 
+    def _assemble(self, packet: Packet) -> list[Cut]:
+        """A command, once all of its parts have come, and only once."""
+        which = packet.origin, packet.sequence
+        if packet.sequence <= self._obeyed.get(packet.origin, 0):
+            return []
+        self._parts = {key: data for key, data in self._parts.items() if key[:2] == which}
+        self._parts[*which, packet.part] = packet.data
+        if len(self._parts) < packet.parts:
+            return []
+        packed, self._parts = b"".join(data for _, data in sorted(self._parts.items())), {}
+        try:
+            command = commands.from_bytes(packet.machine, packet.sequence, packed)
+        except InputError as error:
+            details = {"command": packet.sequence}
+            message = f"Command {packet.sequence} cannot be read: {error}"
+            return [Event(packet.machine, 0, "command_failed", message, str(which), details)]
+        self._obeyed = dict([*self._obeyed.items(), which][-8:])
+        return [command]
+
     @staticmethod
-    def _cut(cutter: Cutter, messages: list[tuple[Message, int]]) -> list[Cut]:
+    def _cut(cutter: Cutter, messages: list[tuple[Block | Features, int]]) -> list[Cut]:
         out: list[Cut] = []
         # A sensor's messages change kind only when its gateway is set to publish the other.
         for raw, alike in groupby(messages, key=lambda each: isinstance(each[0], Block)):
@@ -64,13 +117,23 @@ class _Windowing(Step[Message, Cut]):
         return out
 
     def snapshot(self) -> State:
-        cutters = {name: cutter.snapshot() for name, cutter in self._cutters.items()}
-        return {"cutters": cutters, "last": dict(self._last), "arrivals": self._arrivals}
+        return {
+            "cutters": {name: each.snapshot() for name, each in self._cutters.items()},
+            "sequences": {name: each.snapshot() for name, each in self._sequences.items()},
+            "arrivals": self._arrivals,
+            "commands": [self._obeyed, dict(self._parts)],
+        }
 
     def restore(self, state: State) -> None:
-        self._last, self._arrivals = dict(state["last"]), state["arrivals"]
+        self.outdated(state)
+        self._arrivals = state["arrivals"]
         for name, cutter in self._cutters.items():
             cutter.restore(state["cutters"][name])
+
+    def outdated(self, state: State) -> None:
+        self._obeyed, self._parts = map(dict, state["commands"])
+        for name in self._sequences.keys() & state["sequences"].keys():
+            self._sequences[name].restore(state["sequences"][name])
 
 
 def _concatenate(run: Sequence[Features], arrivals: Sequence[int]) -> Features:
@@ -84,8 +147,8 @@ def _concatenate(run: Sequence[Features], arrivals: Sequence[int]) -> Features:
     )
 
 
-def _loss(following: Message, count: int) -> Event:
-    time = following.time if isinstance(following, Block) else int(following.time[0])
-    message = f"{count} of sensor {following.sensor}'s messages never arrived"
-    details = {"sensor": following.sensor, "count": count}
-    return Event(following.machine, time, "messages_lost", message, following.sensor, details)
+def _loss(machine: str, sensor: str, time: int, count: int) -> Event:
+    message = f"{count} of sensor {sensor}'s messages never arrived"
+    return Event(
+        machine, time, "messages_lost", message, sensor, {"sensor": sensor, "count": count}
+    )

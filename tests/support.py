@@ -15,11 +15,12 @@ from bytewax.recovery import RecoveryConfig
 from bytewax.testing import TestingSink, TestingSource, run_main
 
 from brinell.connectors.model_file import load_profile
+from brinell.core.outcomes import Assessed, Event
 from brinell.core.plant import Machine
 from brinell.core.plant_file import validate
-from brinell.core.records import SECOND, Assessed, Block, Event, Features
+from brinell.core.records import SECOND, Block, Features, Packet
 from brinell.flows.chain import assess
-from brinell.operators.lstm import Trainer
+from brinell.operators.training import Trainer
 
 ROOT = Path(__file__).parent.parent
 RATE, WINDOW = 1000, 256
@@ -105,13 +106,13 @@ class Run:
         return [each for each in events if not kinds or each.kind in kinds]
 
     def kinds(self, *ignored):
-        ignored = ("warmup_done", "condition_found", *ignored)
+        ignored = ("warmup_done", "condition_found", "stage_changed", *ignored)
         return [each.kind for each in self.events() if each.kind not in ignored]
 
 
 def run_flow(items, *profiles, batch=1000, recovery=None, trainer=None):
     """A list in and a list out. Each item's batch is snapshotted when `recovery` is a folder."""
-    keyed = ((i.machine, i) if isinstance(i, Block | Features) else i for i in items)
+    keyed = ((i.machine, i) if isinstance(i, Block | Features | Packet) else i for i in items)
     flow, out = Dataflow("test"), []
     with closing(trainer or Trainer(patient=True)) as training:
         source = op.input("in", flow, TestingSource(keyed, batch))

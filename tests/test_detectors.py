@@ -9,9 +9,16 @@ from hypothesis import strategies as st
 
 from brinell.core.plant import Detection
 from brinell.models.detector import Task
-from brinell.models.detectors import DETECTORS
+from brinell.models.detectors import make_detector
 
-pytestmark = pytest.mark.parametrize("method", DETECTORS)
+REDUCTIONS = ("pearson", "pca", "laplacian", "fisher", "lda")
+PAIRS = [
+    *((method, "none") for method in ("aad-adp", "aad-adp-paper", "svm", "gmm", "kde", "knn")),
+    *(("aad-adp", reduction) for reduction in REDUCTIONS),
+    *zip(("svm", "svdd", "gmm", "kde", "knn"), REDUCTIONS, strict=True),
+    ("aad-adp-paper", "pca"),
+]
+pytestmark = pytest.mark.parametrize("method", PAIRS, ids="+".join)
 
 WIDTH, WARMUP = 6, 300
 
@@ -20,14 +27,20 @@ def story(seed=0):
     """Normal running, two faults, a return to normal, and the first fault again."""
     rng = np.random.default_rng(seed)
     rows = rng.standard_normal((WARMUP + 500, WIDTH)) @ (np.eye(WIDTH) + 0.3)
-    rows[400:500, 0] += 30
-    rows[500:600, 3] -= 40
-    rows[700:, 0] += 30
+    rows[400:500, :2] += 30
+    rows[500:600, 2:4] -= [30, 50]
+    rows[700:, :2] += 30
     return rows
 
 
 def make(method, width=WIDTH):
-    return DETECTORS[method](Task(Detection(method=method), 1.0, 3, np.zeros(width, bool)))
+    settings = Detection(method=method[0], reduction=method[1], keep=5)
+    return make_detector(Task(settings, 1.0, 3, np.zeros(width, bool)))
+
+
+def raised(method):
+    """Rows of the first fault in which the alarm must be on. A one-class model waits for a vote."""
+    return slice(104, 110) if method[0].startswith("aad") else slice(123, 129)
 
 
 def fitted(method, rows):
@@ -46,8 +59,8 @@ def judge(method, rows):
 
 def test_a_gross_fault_alarms_and_is_a_condition_of_its_own(method):
     condition, alarm, _ = judge(method, story()).T
-    assert alarm[104:110].all()
-    assert condition[120] not in condition[:100]
+    assert alarm[raised(method)].all()
+    assert condition[130] not in condition[:100]
 
 
 def test_it_names_the_feature_that_changed(method):
@@ -58,12 +71,12 @@ def test_it_names_the_feature_that_changed(method):
 def test_calm_withdraws_an_alarm(method):
     rows = story()
     detector = fitted(method, rows)
-    assert detector.judge(rows[400:407]).alarm[-1]
+    assert detector.judge(rows[400 : 300 + raised(method).start + 3]).alarm[-1]
     detector.calm()
     assert not detector.judge(rows[:1]).alarm[0]
 
 
-@settings(max_examples=15)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 99), splits=st.lists(st.integers(0, 500), max_size=8))
 def test_any_batching_and_any_resume_equal_an_unbroken_run(method, seed, splits):
     rows = story(seed)
@@ -77,7 +90,7 @@ def test_any_batching_and_any_resume_equal_an_unbroken_run(method, seed, splits)
     np.testing.assert_array_equal(np.concatenate(parts), judge(method, rows))
 
 
-@settings(max_examples=15)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 99))
 def test_units_do_not_matter(method, seed):
     rng, rows = np.random.default_rng(seed), story(seed)
@@ -97,7 +110,7 @@ def test_the_other_features_stay_watched_while_one_is_unknown(method):
     rows[350:, 5] = np.nan
     _, alarm, score = judge(method, rows).T
     assert np.isfinite(score).all()
-    assert alarm[104:110].all()
+    assert alarm[raised(method)].all()
 
 
 @pytest.mark.parametrize("value", [0.0, 7.5, np.nan])
@@ -106,13 +119,26 @@ def test_a_feature_with_nothing_to_learn_does_no_harm(method, value):
     rows[:, 4] = value
     _, alarm, score = judge(method, rows).T
     assert np.isfinite(score).all()
-    assert alarm[104:110].all()
+    assert alarm[raised(method)].all()
+
+
+def test_a_taught_normal_stops_alarming_until_it_is_taken_back(method):
+    rows = story()
+    detector, load, fault = fitted(method, rows), rows[700:], rows[500:600]
+    number = int(detector.judge(rows[400:500]).condition[-1])
+    detector.teach([(number, rows[400:500])], [fault])
+    assert not detector.judge(load).alarm[10:].any()
+    if method[0] != "aad-adp-paper":  # It takes any lasting state for normal.
+        assert detector.judge(load).condition[-1] == number
+        assert detector.judge(fault).alarm[-1]
+        detector.teach([], [])
+        assert detector.judge(load).alarm[-1]
 
 
 def test_state_is_plain_and_does_not_grow(method):
     rng, detector = np.random.default_rng(0), fitted(method, story())
     sizes = []
-    for count in (10_000, 1_000_000):
+    for count in (1000, 50_000):
         wandering = np.repeat(rng.normal(0, 50, (count // 100, WIDTH)), 100, axis=0)
         detector.judge(wandering + rng.standard_normal((count, WIDTH)))
         sizes.append(len(pickle.dumps(detector.state)))

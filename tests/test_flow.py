@@ -13,8 +13,10 @@ from bytewax.recovery import init_db_dir
 from bytewax.testing import TestingSource
 
 from brinell.connectors.spool import Spool
+from brinell.connectors.spool_writer import SpoolWriter
 from brinell.connectors.wire import Codec
-from brinell.core.records import SECOND, Block, Standing
+from brinell.core.outcomes import Standing
+from brinell.core.records import SECOND, Block
 from brinell.flows.gateway import gateway
 from support import Run, blocks, during, hum, in_time_order, profile, run_flow, waveform, whine
 
@@ -42,6 +44,8 @@ def everything(run):
         lambda a: a.rows.features,
         lambda a: a.rows.faults,
         lambda a: a.context,
+        lambda a: a.wear.stage,
+        lambda a: a.wear.life,
         lambda a: a.verdicts.condition,
         lambda a: a.verdicts.alarm,
         lambda a: a.verdicts.score,
@@ -127,7 +131,7 @@ def in_alarm(recovery):
 def test_a_resumed_machine_is_in_alarm_before_any_data_comes(recovery):
     run = run_flow(in_alarm(recovery), profile(), profile("other"), recovery=recovery)
     standing = next(each for each in run.outcomes if isinstance(each, Standing))
-    assert (standing.machine, standing.alarm, standing.incident_level) == ("m", True, 1)
+    assert (standing.machine, standing.alarm, standing.status.level) == ("m", True, 1)
 
 
 def test_a_changed_machine_learns_again_and_says_so(recovery):
@@ -193,8 +197,7 @@ def test_a_gateway_changes_no_result_whatever_it_publishes(
     unbroken, tmp_path, features_only, batch
 ):
     profiles, spool = {"m": machine()}, Spool(tmp_path / "spool", 100)
-    gateway(
-        TestingSource([("m", block) for block in story()], batch), profiles, spool, features_only
-    )
+    source = TestingSource([("m", block) for block in story()], batch)
+    gateway(source, profiles, SpoolWriter(spool, Codec(profiles)), features_only)
     published = [Codec(profiles).decode(payload) for _, _, payload in spool.read(0)]
     np.testing.assert_equal(everything(run_flow(published, machine())), everything(unbroken))

@@ -53,7 +53,7 @@ def test_an_incident_says_why_and_keeps_the_window_that_opened_it():
     assert reason["baseline"] == pytest.approx(0.5 / np.sqrt(32), rel=0.2)
     assert {each["channel"] for each in opened.details["reasons"]} == {"y"}
     assert (opened.details["condition"], opened.details["nearest_condition"]) == (1, 0)
-    np.testing.assert_array_equal(opened.evidence, samples[:, during(202, 203)])
+    np.testing.assert_array_equal(list(opened.evidence.values()), samples[:, during(202, 203)])
     assert resolved.details["incident"] == opened.details["incident"]
     assert 320 <= window_of(resolved.time) < 330
 

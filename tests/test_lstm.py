@@ -1,5 +1,4 @@
 import threading
-import time
 from datetime import timedelta
 
 import numpy as np
@@ -7,10 +6,10 @@ import pytest
 import torch
 from bytewax.testing import TestingSource
 
+from brinell.core.outcomes import Assessed
 from brinell.core.plant import Lstm
-from brinell.core.records import Assessed
 from brinell.models import lstm, lstm_training
-from brinell.operators.lstm import Trainer
+from brinell.operators.training import Trainer
 from support import blocks, hum, profile, run_flow
 
 SETTINGS = Lstm()
@@ -99,7 +98,7 @@ def test_a_late_model_stalls_no_other_machine_and_changes_no_result():
         def __init__(self):
             super().__init__(patient=False)
             self.free = threading.Event()
-            self._pool.submit(self.free.wait)
+            self.start("lstm", self.free.wait)
 
     trainer, slow = Late(), profile(lstm={"enabled": True})
     messages = blocks(hum(200), 2000) + blocks(hum(200), 2000, machine="other")
@@ -108,7 +107,7 @@ def test_a_late_model_stalls_no_other_machine_and_changes_no_result():
         yield from messages
         yield TestingSource.PAUSE(timedelta(seconds=0.5))
         trainer.free.set()
-        trainer._pool.submit(time.sleep, 0).result()
+        trainer.start("lstm", int).result()
         yield TestingSource.PAUSE(timedelta(seconds=0.5))
         yield from blocks(hum(1), machine="other")
 

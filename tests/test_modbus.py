@@ -2,17 +2,21 @@
 
 import asyncio
 import logging
+import re
+import socket
+import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pytest
+import tomli_w
 
 from brinell.cli.service import beside
 from brinell.connectors.modbus.link import DeviceError, Link
-from brinell.connectors.modbus.poller import poll_line
-from brinell.connectors.modbus.registers import Read
+from brinell.connectors.modbus.plan import Read
+from brinell.connectors.modbus.poller import Tally, poll_line
 from brinell.connectors.modbus.samplers import RingSampler
 from brinell.connectors.simulator import devices
 from brinell.connectors.simulator.model import ModelledSignal
@@ -20,7 +24,7 @@ from brinell.connectors.simulator.servers import serve_plant
 from brinell.core.errors import InputError
 from brinell.core.plant import Plant
 from brinell.core.records import SECOND
-from processes import free_port, wait_for
+from processes import brinell, free_port, wait_for
 from support import program
 
 X = {"address": 100, "scale": 0.001, "unit": "g"}
@@ -52,7 +56,12 @@ def rtu(start, tmp_path):
     }
 
 
-@pytest.fixture(params=["tcp", "rtu"])
+@pytest.fixture
+def rtu_over_tcp(tcp):
+    return tcp | {"framing": "rtu"}
+
+
+@pytest.fixture(params=["tcp", "rtu", "rtu_over_tcp"])
 def bus(request):
     return request.getfixturevalue(request.param)
 
@@ -68,13 +77,15 @@ def simulating(plant):
 @contextmanager
 def polling(plant):
     stop, blocks = threading.Event(), []
-    with beside(lambda: asyncio.run(poll_line(plant, "a", blocks.append, stop)), stop):
+    with beside(
+        lambda: asyncio.run(poll_line(plant, "a", blocks.append, stop, {"m": Tally()})), stop
+    ):
         yield blocks
 
 
 def gather(plant, enough):
     with simulating(plant), polling(plant) as blocks:
-        wait_for(lambda: enough(blocks), "blocks", 30)
+        wait_for(lambda: enough(blocks), "blocks", 15)
     return blocks
 
 
@@ -95,11 +106,16 @@ def test_values_of_several_types_and_tables(bus):
         "t": {"address": 0, "unit": "degC", "scale": 0.1, "offset": -40, "type": "uint16"},
         "n": {"address": 1, "unit": "rpm", "type": "float32", "order": "CDAB"},
         "load": {"address": 0, "unit": "%", "type": "int32", "scale": 0.001, "table": "input"},
+        "last": {"address": "465533", "unit": "rpm", "type": "int64", "order": "DCBA"},
+        "coil": {"address": "00021"},
+        "switch": {"address": "10003"},
+        "low": {"address": 7, "bit": 0},
+        "high": {"address": 7, "bit": 15},
     }
-    blocks = gather(plant_of(bus, s={"rate": 10, "channels": channels}), lambda got: len(got) > 5)
+    blocks = gather(plant_of(bus, s={"rate": 5, "channels": channels}), lambda got: len(got) > 5)
     for block in blocks:
-        assert block.samples[:, 0] == pytest.approx([55, 1480, 100], rel=0.02)
-    assert np.median(np.diff([b.time for b in blocks])) == pytest.approx(SECOND / 10, rel=0.2)
+        assert block.samples[:, 0] == pytest.approx([55, 1480, 100, 1480, 1, 1, 1, 1], rel=0.02)
+    assert np.median(np.diff([b.time for b in blocks])) == pytest.approx(SECOND / 5, rel=0.2)
 
 
 def test_a_ring_gives_every_sample_once_as_it_wraps(bus):
@@ -159,7 +175,7 @@ def test_a_dead_device_is_named_once_and_the_others_carry_on(bus, caplog):
         wait_for(lambda: len(blocks) > 30, "the living sensor", 20)
     assert {block.sensor for block in blocks} == {"s"}
     assert caplog.text.count("m/dead (device 9 on") == 1
-    assert caplog.text.count("it refused holding registers 77 to 77: illegal address") == 1
+    assert caplog.text.count("it refused holding 77 (40078): illegal address") == 1
 
 
 def test_polling_resumes_after_an_outage_which_stays_a_gap(tcp, caplog):
@@ -177,27 +193,29 @@ def test_polling_resumes_after_an_outage_which_stays_a_gap(tcp, caplog):
     assert caplog.text.count("answers again") == 2
 
 
-def test_a_late_reply_does_not_answer_the_next_request(bus, monkeypatch):
+@pytest.mark.parametrize("late", [0.3, 0.7])
+def test_a_late_reply_never_answers_another_request(bus, monkeypatch, late):
     channels = {"t": {"address": 0, "unit": "degC"}, "n": {"address": 9, "unit": "rpm"}}
-    plant = plant_of(bus | {"timeout": "400ms"}, s={"channels": channels})
-    real, delays = devices.Clock.__call__, [0.55]
+    plant = plant_of(bus | {"timeout": "200ms"}, s={"channels": channels})
+    real, delays = devices.Clock.__call__, [late]
     monkeypatch.setattr(
         devices.Clock,
         "__call__",
         lambda clock: time.sleep(delays.pop() if delays else 0) or real(clock),
     )
 
-    async def ask_twice():
-        link = Link(plant.buses["b"])
-        with pytest.raises(DeviceError, match="no answer"):
-            await link.read(1, Read("holding", 0, 1))
-        try:
-            return await link.read(1, Read("holding", 9, 1))
-        finally:
-            link.close()
+    async def ask_until_answered():
+        with closing(Link(plant.buses["b"])) as link:
+            with pytest.raises(DeviceError, match="no answer"):
+                await link.read(1, Read("holding", 0, 1))
+            for _ in range(500):
+                with suppress(DeviceError):
+                    return await link.read(1, Read("holding", 9, 1))
+                await asyncio.sleep(0.01)
+        return None
 
     with simulating(plant):
-        assert asyncio.run(ask_twice())[0] == pytest.approx(1480, abs=10)
+        assert asyncio.run(ask_until_answered())[0] == pytest.approx(1480, abs=10)
 
 
 def test_a_simulator_port_in_use_is_named(tcp):
@@ -214,3 +232,99 @@ def test_a_device_whose_clock_runs_fast_is_followed_with_no_gap(tcp, monkeypatch
     assert [block.after_gap for block in blocks[1:]] == [False] * (len(blocks) - 1)
     nominal = sum(block.samples.size for block in blocks[:-1]) * SECOND / 500
     assert 0.95 <= (blocks[-1].time - blocks[0].time) / nominal < 0.99
+
+
+def test_one_illegal_address_loses_only_its_own_field(tcp, caplog):
+    served = {name: {"address": at, "unit": "rpm"} for name, at in (("a", 0), ("c", 2))}
+    polled = plant_of(tcp, s={"rate": 20, "channels": served | {"b": {"address": 1}}})
+    with simulating(plant_of(tcp, s={"channels": served})), polling(polled) as blocks:
+        wait_for(lambda: len(blocks) > 5, "values")
+    for block in blocks:
+        assert block.samples[:, 0] == pytest.approx([1480, 1480, np.nan], rel=0.01, nan_ok=True)
+    assert caplog.text.count("channel b is missing, as it refused holding 1 (40002)") == 1
+
+
+def test_a_dead_unit_soon_takes_little_of_the_bus(rtu_over_tcp):
+    bus = rtu_over_tcp | {"timeout": "400ms"}
+    dead = VALUES | {"device_id": 9, "channels": {"u": {"address": 0}}}
+    with simulating(plant_of(bus, s=VALUES)), polling(plant_of(bus, s=VALUES, dead=dead)) as blocks:
+        wait_for(lambda: len(blocks) > 70, "the living sensor")
+    assert np.sum(np.diff([block.time for block in blocks]) > 0.35 * SECOND) <= 2
+
+
+def test_requests_are_a_pause_apart(tcp):
+    channels = {name: {"address": 10 * at} for at, name in enumerate("abcd")}
+    plant = plant_of(
+        tcp | {"pause": "50ms"}, s={"rate": 100, "channels": channels, "waveform": False}
+    )
+    blocks = gather(plant, lambda got: len(got) > 3)
+    assert np.diff([block.time for block in blocks[1:]]).min() > 0.19 * SECOND
+
+
+def test_polling_resumes_after_a_connection_that_stays_open_but_dead(tcp):
+    plant = plant_of(tcp | {"timeout": "100ms"}, s=VALUES)
+    with socket.create_server(("127.0.0.1", tcp["port"])) as mute, polling(plant) as blocks:
+        connection, _ = mute.accept()
+        mute.close()
+        with connection, simulating(plant):
+            wait_for(lambda: blocks, "values")
+    assert blocks[0].after_gap
+
+
+def test_a_16_bit_counter_wraps_with_no_gap(tcp, monkeypatch):
+    real = devices.Clock.__call__
+    monkeypatch.setattr(devices.Clock, "__call__", lambda clock: real(clock) + 65_300 / 500)
+    plant = plant_of(tcp, s=RING | {"ring": RING["ring"] | {"type": "uint16"}})
+    blocks = gather(plant, lambda got: sum(block.samples.size for block in got) > 500)
+    counts = np.concatenate([block.samples for block in blocks], axis=1)
+    assert position(counts[0] * 0.001, truth(plant, 70_000)[0]) in range(65_300, 65_536)
+    assert not any(block.after_gap for block in blocks[1:])
+
+
+def test_a_capture_that_is_overwritten_while_it_is_read_is_dropped(tcp, monkeypatch, caplog):
+    real, reads = devices.SimulatedSensor._fill_channel, []
+
+    def overwritten_once(sensor, *where):
+        reads.append(where)
+        sensor._captured_at -= 50 * (len(reads) == 2)  # Its status reads ready throughout.
+        return real(sensor, *where)
+
+    monkeypatch.setattr(devices.SimulatedSensor, "_fill_channel", overwritten_once)
+    monkeypatch.setattr(devices.Clock, "__call__", lambda clock: time.monotonic() % 1000 + 1)
+    capture = {"trigger": "00001", "status": "10001", "samples": 300, "every": "200ms"}
+    plant = plant_of(tcp, s={"rate": 2000, "capture": capture, "channels": {"x": X}})
+    gather(plant, lambda got: got)
+    assert "a new capture began while this one was being read" in caplog.text
+    assert len(reads) >= 8
+
+
+@pytest.mark.parametrize("sensor", [VALUES, RING])
+@pytest.mark.parametrize("step", [-3600, 3600])
+def test_a_clock_that_is_set_leaves_a_gap(tcp, monkeypatch, sensor, step):
+    plant, real, leap = plant_of(tcp, s=sensor), time.time_ns, [0]
+    monkeypatch.setattr(time, "time_ns", lambda: real() + leap[0] * SECOND)
+    with simulating(plant), polling(plant) as blocks:
+        wait_for(lambda: blocks, "a block")
+        leap[0] = step
+        wait_for(lambda: abs(blocks[-1].time - blocks[0].time) > 1000 * SECOND, "the new time")
+    (jump,) = np.flatnonzero(np.abs(np.diff([block.time for block in blocks])) > 1000 * SECOND)
+    assert blocks[jump + 1].after_gap
+
+
+def test_probe_and_check_agree_with_mbpoll(rtu, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices.Clock, "__call__", lambda clock: 0.0)
+    channel = {"address": "40011", "type": "float32", "order": "CDAB", "unit": "rpm"}
+    sensors = {"s": {"bus": "b", "channels": {"n": channel}}}
+    tables = {"buses": {"b": rtu}, "lines": {"a": {"machines": {"m": {"sensors": sensors}}}}}
+    (tmp_path / "plant.toml").write_text(tomli_w.dumps(tables))
+    with simulating(Plant.model_validate(tables)):
+        line = ["--serial", rtu["serial"], "--baud", 115_200, "--parity", "N"]
+        probed = brinell("probe", "40011", *line, "--expect", 1480, check=True).stdout
+        asking = [program("mbpoll"), "-1", "-v", "-mrtu", "-b115200", "-Pnone", "-t4:float", "-r11"]
+        theirs = subprocess.run([*asking, rtu["serial"]], capture_output=True, text=True).stdout
+    value, keys = re.search(r"(\S+)  (\{.*float32.*CDAB.*\})", probed).groups()
+    assert keys == '{ address = "40011", type = "float32", order = "CDAB" }'
+    assert float(value) == pytest.approx(float(re.search(r"\[11\]:\s+(\S+)", theirs)[1]))
+    assert "[01][03][00][0A][00][02]" in theirs
+    checked = brinell("check", tmp_path / "plant.toml", check=True).stdout
+    assert "function 3, count 2: holding 10 to 11 (40011 to 40012)" in checked

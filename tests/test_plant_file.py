@@ -43,9 +43,9 @@ def test_as_windows_saves_it(tmp_path):
     [
         ("address", "adress", f"{SENSOR}.channels.x.adress: unknown key. Did you mean address?"),
         ("address = 0, ", "", f"{SENSOR}: channel 'x' needs an address"),
-        ("address = 0", "address = 70000", "address: should be less than or equal to 65535"),
+        ("address = 0", "address = 70000", "'70000' is no register number"),
         ("address = 0", 'address = 65535, type = "float32"', "runs past the last register"),
-        ("address = 0", 'address = 0, type = "real"', "type: should be 'int16', 'uint16'"),
+        ("address = 0", 'address = 0, type = "real"', "type: should be 'bit', 'int16'"),
         ('bus = "plc"', 'bus = "pcl"', f"{SENSOR}.bus: add a table [buses.pcl]"),
         ('bus = "plc"', "rate = 0", f"{SENSOR}.rate: should be greater"),
         ('bus = "plc"', "window = 256", f"{SENSOR}.window: expected a table"),

@@ -3,10 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from brinell.connectors.modbus import registers
+from brinell.connectors.modbus import plan, registers
+from brinell.core.errors import InputError
+from brinell.core.plant import Plant
+from brinell.core.plant_file import validate
+from brinell.core.registers import READ_FUNCTIONS
 from brinell.core.sensors import Channel
 
-TYPES = st.sampled_from(["int16", "uint16", "int32", "uint32", "float32", "float64"])
+TYPES = st.sampled_from(["int16", "uint16", "int32", "uint32", "int64", "float32", "float64"])
+ADDRESSES = st.integers(0, 300) | st.integers(65_300, 65_532)
 
 
 @pytest.mark.parametrize(
@@ -19,6 +24,8 @@ TYPES = st.sampled_from(["int16", "uint16", "int32", "uint32", "float32", "float
         ("fffe", "int16", "ABCD", -2),
         ("fffe", "uint16", "CDAB", 65_534),
         ("00010002", "uint32", "CDAB", 131_073),
+        ("fffffffffffffffe", "int64", "ABCD", -2),
+        ("0000000000000100", "uint64", "DCBA", 2**48),
         ("2d18544421fb4009", "float64", "CDAB", np.pi),
     ],
 )
@@ -29,17 +36,11 @@ def test_known_encodings(wire, kind, order, value):
     np.testing.assert_array_equal(registers.encode(decoded, kind, order), words)
 
 
-@given(
-    st.lists(
-        st.tuples(st.sampled_from(["holding", "input"]), st.integers(0, 300), TYPES), max_size=200
-    )
-)
+@given(st.lists(st.tuples(st.sampled_from(["holding", "input"]), ADDRESSES, TYPES), max_size=200))
 def test_reads_cover_each_field_whole_and_nothing_else(fields):
     channels = [Channel(table=table, address=at, type=kind) for table, at, kind in fields]
     wanted = [{(c.table, c.address + i) for i in range(c.width)} for c in channels]
-    reads = [
-        {(r.table, r.address + i) for i in range(r.count)} for r in registers.plan_values(channels)
-    ]
+    reads = [{(r.table, r.address + i) for i in range(r.count)} for r in plan.plan_values(channels)]
     assert all(len(read) <= 125 for read in reads)
     assert all(any(field <= read for read in reads) for field in wanted)
     assert set().union(*reads) == set().union(*wanted)
@@ -48,9 +49,74 @@ def test_reads_cover_each_field_whole_and_nothing_else(fields):
 @given(TYPES, st.integers(0, 500), st.integers(0, 500))
 def test_buffer_pages_split_no_sample(kind, first, count):
     channel = Channel(address=1000, type=kind)
-    pages = registers.plan_buffer(channel, first, count)
+    pages = plan.plan_buffer(channel, first, count)
     assert all(page.count <= 125 and page.count % channel.width == 0 for page in pages)
     covered = [page.address + i for page in pages for i in range(page.count)]
     assert covered == list(
         range(1000 + first * channel.width, 1000 + (first + count) * channel.width)
     )
+
+
+@pytest.mark.parametrize(
+    ("printed", "function", "address"),
+    [
+        ("40001", 3, 0),
+        ("400001", 3, 0),
+        (400_101, 3, 100),
+        ("4x0010", 3, 9),
+        ("465536", 3, 65_535),
+        ("30001", 4, 0),
+        ("10005", 2, 4),
+        ("00001", 1, 0),
+    ],
+)
+def test_addresses_as_manuals_print_them(printed, function, address):
+    (read,) = plan.plan_values([Channel(address=printed)])
+    assert (READ_FUNCTIONS[read.table], read.address, read.count) == (function, address, 1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"address": 40_001}, "could be counted two ways"),
+        ({"address": "40000"}, "They count from 1"),
+        ({"address": "100"}, "write a number with no quotes"),
+        ({"address": "30001", "table": "holding"}, "is in the input table"),
+        ({"address": 0, "bit": 16}, "has no bit 16"),
+        ({"address": "00001", "type": "int16"}, "only they"),
+    ],
+)
+def test_the_base_is_never_guessed(keys, message):
+    with pytest.raises(InputError, match=message):
+        validate(Channel, keys, "test")
+    assert Channel(address=40_001, table="holding").address == 40_001
+
+
+@pytest.mark.parametrize(
+    ("keys", "words", "value"),
+    [
+        ({"missing": 32_767, "scale": 0.1}, [0x7FFF], np.nan),
+        ({"missing": [0x8000]}, [0x8000], np.nan),
+        ({"missing": 0xFFFF_FFFF, "type": "int32"}, [0xFFFF, 0xFFFF], np.nan),
+        ({"missing": -9999.9, "type": "float32"}, [0xC61C, 0x3F9A], np.nan),
+        ({"missing": 0x7FFF, "type": "int32", "scale": 0.5, "offset": 1}, [0, 4], 3),
+        ({"bit": 15}, [0x8000], 1),
+        ({"bit": 3}, [0xFFF7], 0),
+        ({"bit": 16, "type": "uint32", "order": "CDAB"}, [0, 1], 1),
+    ],
+)
+def test_bits_and_codes_for_no_value(keys, words, value):
+    samples = registers.as_samples([np.array(words, np.uint16)], [Channel(**keys)], 1)
+    np.testing.assert_equal(samples, [[value]])
+
+
+def test_a_rate_that_the_baud_rate_cannot_carry_is_refused():
+    def on_serial(rate):
+        sensor = {"bus": "b", "rate": rate, "channels": {"t": {"address": 0}}}
+        lines = {"a": {"machines": {"m": {"sensors": {"s": sensor}}}}}
+        return Plant(buses={"b": {"serial": "/dev/none", "baud": 9600}}, lines=lines)
+
+    # 8 bytes out, 7 back and two silences of 3.5, at 11 bits each: 25.2 ms.
+    plan.check_pollable(on_serial(39), "a")
+    with pytest.raises(InputError, match=r"need 101% of the time that it has, m/s alone"):
+        plan.check_pollable(on_serial(40), "a")

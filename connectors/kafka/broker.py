@@ -1,6 +1,7 @@
 """Reaching the broker, and saying so once when it is away."""
 
 import logging
+import ssl
 from collections.abc import Callable
 from contextlib import closing, suppress
 from threading import Event as Flag
@@ -9,36 +10,55 @@ from typing import Any, TypeVar
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-from brinell.core.plant import Kafka
+from brinell.core.errors import InputError
+from brinell.core.services import Kafka, Tls
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
+def _tls_context(tls: Tls) -> ssl.SSLContext:
+    password = tls.key_password.read() if tls.key_password else ""
+    try:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.certificate:
+            context.load_cert_chain(tls.certificate, tls.key, password)
+    except OSError as error:
+        files = ", ".join(str(path) for path in (tls.ca, tls.certificate, tls.key) if path)
+        raise InputError(f"kafka.tls: cannot load {files}: {error.strerror}") from error
+    return context
+
+
 class Broker:
     def __init__(self, settings: Kafka, stop: Flag) -> None:
         self.settings, self.stop = settings, stop
-        self._away = False
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return {
-            "bootstrap_servers": self.settings.bootstrap.split(","),
+        self.reached, self._away = False, False
+        self.options: dict[str, Any] = {
+            "bootstrap_servers": settings.bootstrap.split(","),
             "client_id": "brinell",
             "bootstrap_timeout_ms": 3000,
             "reconnect_backoff_max_ms": 2000,
+            "security_protocol": "SSL" if settings.tls else "PLAINTEXT",
+            "ssl_context": settings.tls and _tls_context(settings.tls),
         }
+        if sasl := settings.sasl:
+            self.options |= {
+                "security_protocol": f"SASL_{self.options['security_protocol']}",
+                "sasl_mechanism": sasl.mechanism,
+                "sasl_plain_username": sasl.username,
+                "sasl_plain_password": sasl.password.read(),
+            }
 
     def failed(self, cause: object) -> None:
         if not self._away:
             log.warning("Kafka at %s: %s. Trying until it answers", self.settings.bootstrap, cause)
-        self._away = True
+        self.reached, self._away = False, True
 
     def answered(self) -> None:
         if self._away:
             log.info("Kafka at %s answers again", self.settings.bootstrap)
-        self._away = False
+        self.reached, self._away = True, False
 
     def keep_trying(self, action: Callable[[], T]) -> T | None:
         """The action's result, or None if asked to stop first."""
@@ -58,7 +78,10 @@ class Broker:
         with closing(KafkaAdminClient(**self.options)) as admin:
             if topic not in admin.list_topics():
                 with suppress(TopicAlreadyExistsError):
-                    settings = {"num_partitions": self.settings.partitions}
+                    settings = {
+                        "num_partitions": self.settings.partitions,
+                        "replication_factor": -1,
+                    }
                     admin.create_topics({topic: settings}, wait_for_metadata=True)
             count = len(admin.describe_topics([topic])[0]["partitions"])
         if not count:

@@ -8,59 +8,82 @@ from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import (
+    KafkaError,
+    KafkaTimeoutError,
+    MessageSizeTooLargeError,
+    RecordListTooLargeError,
+)
 
+from brinell.connectors.database import StorageError
 from brinell.connectors.kafka.broker import Broker
-from brinell.connectors.spool import Spool
+from brinell.connectors.rejects import Rejects
+from brinell.connectors.spool import Entry, Spool
+from brinell.connectors.wire import RejectedError
 
-_IDLE_SECONDS = 0.02
+_WAIT_SECONDS = 0.2
 _SLOW_SECONDS = 5
 _NEVER_MS = 2**31 - 1
+_TOO_LARGE = MessageSizeTooLargeError, RecordListTooLargeError
 
 
-def forward(spool: Spool, broker: Broker, topic: str) -> None:
-    """Until the broker's stop flag is set. What cannot be delivered by then stays in the spool."""
-    broker.keep_trying(lambda: _deliver(spool, broker, topic))
+class Forwarder:
+    def __init__(self, spool: Spool, broker: Broker, topic: str, rejects: Rejects) -> None:
+        self._spool, self._broker, self._topic, self._rejects = spool, broker, topic, rejects
+        self._delivered = self._singly_through = 0
 
+    def run(self) -> None:
+        """Until the broker's stop flag is set. What is not delivered by then stays in the spool."""
+        self._broker.keep_trying(self._deliver)
 
-def _deliver(spool: Spool, broker: Broker, topic: str) -> None:
-    broker.partitions(topic)
-    # A message that expired could be overtaken by a later one, and then be taken for a duplicate.
-    producer = KafkaProducer(
-        **broker.options,
-        delivery_timeout_ms=_NEVER_MS,
-        max_block_ms=3000,
-        batch_size=2**18,
-        metrics_enabled=False,
-    )
-    try:
-        last_call = False
-        while not last_call:
-            last_call = broker.stop.is_set()
-            entries = spool.read(0)
-            if not entries:
-                broker.stop.wait(_IDLE_SECONDS)
-                continue
-            sent = [producer.send(topic, payload, key.encode()) for _, key, payload in entries]
-            if not _acknowledged(producer, sent, broker):
-                return
-            broker.answered()
-            spool.discard_through(entries[-1][0])
-    finally:
-        with suppress(KafkaError):
-            producer.close(timeout=0)
+    def _deliver(self) -> None:
+        self._broker.partitions(self._topic)
+        # A message that expired could be overtaken by a later one, and be taken for a duplicate.
+        producer = KafkaProducer(
+            **self._broker.options,
+            delivery_timeout_ms=_NEVER_MS,
+            max_block_ms=3000,
+            batch_size=2**18,
+            metrics_enabled=False,
+        )
+        self._broker.answered()
+        try:
+            last_call = False
+            while not last_call:
+                last_call = self._broker.stop.is_set()
+                size = 0 if self._delivered < self._singly_through else 2**22
+                entries = self._spool.read(self._delivered, size, 0 if last_call else _WAIT_SECONDS)
+                if entries and not self._send(producer, entries):
+                    return
+        finally:
+            with suppress(KafkaError):
+                producer.close(timeout=0)
 
+    def _send(self, producer: KafkaProducer, entries: list[Entry]) -> bool:
+        sent = [producer.send(self._topic, payload, key.encode()) for _, key, payload in entries]
+        if not self._answered(producer, sent):
+            return False
+        failures = [future.exception for future in sent if future.failed()]
+        if failures and isinstance(failures[0], _TOO_LARGE) and len(entries) == 1:
+            refusal = RejectedError("oversized", "the broker takes no message this large")
+            self._rejects.keep(f"the spool at {entries[0][0]}", entries[0][2], refusal)
+        elif failures:
+            if isinstance(failures[0], _TOO_LARGE):  # Sent one at a time, it shows itself.
+                self._singly_through = entries[-1][0]
+            raise failures[0]
+        self._broker.answered()
+        self._delivered = entries[-1][0]
+        with suppress(StorageError):  # On a full disk they go later.
+            self._spool.discard_through(self._delivered)
+        return True
 
-def _acknowledged(producer: KafkaProducer, sent: list[Any], broker: Broker) -> bool:
-    began = time.monotonic()
-    while not all(future.is_done for future in sent):
-        with suppress(KafkaTimeoutError):
-            producer.flush(timeout=1)
-        if time.monotonic() - began > _SLOW_SECONDS:
-            broker.failed("no acknowledgement, so messages wait in the spool")
-            if broker.stop.is_set():
-                return False
-    for future in sent:
-        if future.failed():
-            raise future.exception
-    return True
+    def _answered(self, producer: KafkaProducer, sent: list[Any]) -> bool:
+        began = time.monotonic()
+        while not all(future.is_done for future in sent):
+            with suppress(KafkaTimeoutError):
+                producer.flush(timeout=1)
+            if time.monotonic() - began > _SLOW_SECONDS:
+                self._broker.failed("no acknowledgement, so messages wait in the spool")
+                if self._broker.stop.is_set():
+                    return False
+        return True

@@ -1,15 +1,20 @@
-"""One bus: one request at a time, and errors in plain words."""
+"""One bus: one request at a time, each answered by its own reply, and errors in plain words."""
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from pymodbus import FramerType
 from pymodbus.client import AsyncModbusSerialClient, AsyncModbusTcpClient
 from pymodbus.exceptions import ModbusException
 from pymodbus.pdu import ModbusPdu, PDUexception
 
-from brinell.connectors.modbus.registers import Read, Registers
+from brinell.connectors.modbus.plan import Read, seconds_on
+from brinell.connectors.modbus.registers import Registers
+from brinell.core.registers import BIT_TABLES, READ_FUNCTIONS
 from brinell.core.sensors import Bus
 
 _EXCEPTIONS = {
@@ -21,18 +26,42 @@ _EXCEPTIONS = {
     10: "no path through the gateway",
     11: "no answer behind the gateway",
 }
+_OF_THE_REQUEST = (1, 2, 3)
+_WRITE_FUNCTIONS = {"coil": 5, "holding": 6}
 _RECONNECT_SECONDS = 0.2
+_LONGEST_BACKOFF = 10
+_FULL_WAIT_EVERY = 10
+"""Tries of a silent unit. The others wait only as long as a healthy one would take."""
+
+Request = Callable[[], Awaitable[ModbusPdu]]
 
 
 class DeviceError(Exception):
     pass
 
 
+class RefusedError(DeviceError):
+    """The device is there, but has no such registers."""
+
+
+@dataclass
+class _Unit:
+    failures: int = 0
+    retry_at: float = 0.0
+    slowest: float = 0.0
+    unanswered: set[int] = field(default_factory=set)
+    """The sizes of RTU replies that may yet come."""
+
+
+def backoff(failures: int) -> float:
+    return min(0.1 * 2.0 ** min(failures, 10), _LONGEST_BACKOFF)
+
+
 class Link:
     def __init__(self, bus: Bus) -> None:
         self.bus = bus
-        self._turn = asyncio.Lock()
-        self._unreachable_until = 0.0
+        self._turn, self._units = asyncio.Lock(), defaultdict[int, _Unit](_Unit)
+        self._unreachable_until = self._free_at = 0.0
         self._client: AsyncModbusSerialClient | AsyncModbusTcpClient
         if bus.serial:
             self._client = AsyncModbusSerialClient(
@@ -46,42 +75,92 @@ class Link:
             )
         else:
             self._client = AsyncModbusTcpClient(
-                bus.host or "", port=bus.port, timeout=bus.timeout, retries=0, reconnect_delay=0
+                bus.host or "",
+                port=bus.port,
+                framer=FramerType.RTU if bus.is_rtu else FramerType.SOCKET,
+                timeout=bus.timeout,
+                retries=0,
+                reconnect_delay=0,
             )
 
     async def read(self, device: int, read: Read) -> Registers:
-        client = self._client
-        call = (
-            client.read_input_registers if read.table == "input" else client.read_holding_registers
-        )
-        what = f"{read.table} registers {read.address} to {read.address + read.count - 1}"
-        reply = await self._ask(
-            what, lambda: call(read.address, count=read.count, device_id=device)
-        )
-        if len(reply.registers) != read.count:
-            raise DeviceError(f"{len(reply.registers)} registers came back for {what}")
-        return np.array(reply.registers, np.uint16)
-
-    async def write(self, device: int, address: int, value: int) -> None:
-        await self._ask(
-            f"the write to register {address}",
-            lambda: self._client.write_register(address, value, device_id=device),
-        )
-
-    async def _ask(self, what: str, request: Callable[[], Awaitable[ModbusPdu]]) -> ModbusPdu:
         async with self._turn:
-            await self._connect()
-            try:
-                reply = await request()
-            except (ModbusException, OSError) as error:
-                # An RTU reply has no request number, so let a late one pass before asking again.
-                if self.bus.serial:
-                    await asyncio.sleep(self.bus.timeout)
-                self.close()
-                raise DeviceError(f"no answer within {self.bus.timeout:g} s") from error
-        if isinstance(reply, PDUexception):
-            code = reply.exception_code
-            raise DeviceError(f"it refused {what}: {_EXCEPTIONS.get(code, f'exception {code}')}")
+            await self._catch_up(device, read)
+            reply = await self._ask(device, read, self._reading(device, read))
+            if isinstance(reply, PDUexception):
+                raise _refusal(reply, str(read))
+            return np.array(
+                reply.bits[: read.count] if read.table in BIT_TABLES else reply.registers, np.uint16
+            )
+
+    async def write(self, device: int, table: str, address: int, value: int) -> None:
+        def request() -> Awaitable[ModbusPdu]:
+            if table == "coil":
+                return self._client.write_coil(address, bool(value), device_id=device)
+            return self._client.write_register(address, value, device_id=device)
+
+        place = Read(table, address, 1)
+        async with self._turn:
+            reply = await self._ask(device, place, request, _WRITE_FUNCTIONS[table])
+            if isinstance(reply, PDUexception):
+                raise _refusal(reply, f"the write to {place}")
+
+    def _reading(self, device: int, read: Read) -> Request:
+        call = {
+            "coil": self._client.read_coils,
+            "discrete": self._client.read_discrete_inputs,
+            "holding": self._client.read_holding_registers,
+            "input": self._client.read_input_registers,
+        }[read.table]
+        return lambda: call(read.address, count=read.count, device_id=device)
+
+    async def _catch_up(self, device: int, read: Read) -> None:
+        """An RTU reply does not say which request it answers, and a late one may come at any time.
+
+        So first ask for a length that no such reply has. A unit answers in order: once that has
+        come, nothing older can.
+        """
+        unit = self._units[device]
+        if not unit.unanswered:
+            return
+        each = 8 if read.table in BIT_TABLES else 1
+        marks = (replace(read, count=1 + each * extra) for extra in range(125))
+        mark = next(m for m in marks if m.data_bytes not in {*unit.unanswered, read.data_bytes})
+        mark = replace(mark, address=min(mark.address, 65_536 - mark.count))
+        await self._ask(device, mark, self._reading(device, mark), is_mark=True)
+        unit.unanswered.clear()
+
+    async def _ask(
+        self, device: int, read: Read, request: Request, write: int = 0, is_mark: bool = False
+    ) -> ModbusPdu:
+        unit = self._units[device]
+        if time.monotonic() < unit.retry_at:
+            raise DeviceError(f"no answer within {self.bus.timeout:g} s")
+        await self._connect()
+        if (pause := self._free_at - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        began, wait = time.monotonic(), self.bus.timeout
+        if unit.failures % _FULL_WAIT_EVERY > 1:
+            wait = min(wait, seconds_on(self.bus, read) + max(0.05, 3 * unit.slowest))
+        # Cancelling a request instead would make pymodbus hold back the next one.
+        self._client.ctx.comm_params.timeout_connect = wait
+        try:
+            reply = await request()
+            problem = (
+                "" if _answers(reply, read, write) else f"a reply to something other than {read}"
+            )
+        except (ModbusException, OSError):
+            problem = f"no answer within {self.bus.timeout:g} s"
+        self._free_at = time.monotonic() + self.bus.pause
+        if problem:
+            # A new connection also ends one that is half open.
+            self.close()
+            unit.failures += 1
+            unit.retry_at = time.monotonic() + backoff(unit.failures) * (unit.failures > 1)
+            if self.bus.is_rtu and not (is_mark or write):
+                unit.unanswered.add(read.data_bytes)
+            raise DeviceError(problem)
+        unit.failures, unit.slowest = 0, max(unit.slowest, time.monotonic() - began)
         return reply
 
     async def _connect(self) -> None:
@@ -89,6 +168,7 @@ class Link:
             return
         # Every sensor on a dead bus would otherwise sit out its own timeout in turn.
         if time.monotonic() >= self._unreachable_until:
+            self._client.ctx.comm_params.timeout_connect = self.bus.timeout
             if await self._client.connect():
                 return
             self._unreachable_until = time.monotonic() + _RECONNECT_SECONDS
@@ -96,3 +176,18 @@ class Link:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _answers(reply: ModbusPdu, read: Read, write: int) -> bool:
+    if reply.function_code & 0x7F != (write or READ_FUNCTIONS[read.table]):
+        return False
+    if write or isinstance(reply, PDUexception):
+        return True
+    size = len(reply.bits) // 8 if read.table in BIT_TABLES else 2 * len(reply.registers)
+    return size == read.data_bytes
+
+
+def _refusal(reply: PDUexception, what: str) -> DeviceError:
+    code = reply.exception_code
+    kind = RefusedError if code in _OF_THE_REQUEST else DeviceError
+    return kind(f"it refused {what}: {_EXCEPTIONS.get(code, f'exception {code}')}")

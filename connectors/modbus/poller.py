@@ -6,19 +6,31 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from threading import Event as Flag
 
-from brinell.connectors.modbus.link import DeviceError, Link
+from brinell.connectors.modbus.link import DeviceError, Link, backoff
 from brinell.connectors.modbus.samplers import Sampler, make_sampler
-from brinell.core.errors import InputError
 from brinell.core.plant import Plant
 from brinell.core.records import SECOND, Block
 
-_MAX_BACKOFF_SECONDS = 10
+_CLOCK_STEP = 1.0
+"""Seconds by which the clock must jump between two polls, to count as having been set."""
 _MAX_HOLD_SECONDS = 30
 _TICK_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    polls: int = 0
+    errors: int = 0
+    gaps: int = 0
+
+
+Tallies = dict[str, Tally]
+"""By machine."""
 
 
 class _InOrder:
@@ -46,21 +58,11 @@ class _InOrder:
             self._out(block)
 
 
-def check_pollable(plant: Plant, line: str) -> None:
-    machines = plant.lines[line].machines
-    unread = [
-        f"lines.{line}.machines.{machine}.sensors.{name}"
-        for machine in machines
-        for name, sensor in machines[machine].sensors.items()
-        if sensor.bus is None
-    ]
-    if unread:
-        raise InputError(f"{unread[0]}.bus: this key is needed to read the sensor: add it")
-
-
-async def poll_line(plant: Plant, line: str, out: Callable[[Block], None], stop: Flag) -> None:
-    links = {name: Link(bus) for name, bus in plant.buses.items()}
-    orders, tasks = [], []
+async def poll_line(
+    plant: Plant, line: str, out: Callable[[Block], None], stop: Flag, tallies: Tallies
+) -> None:
+    links = {name: Link(plant.buses[name]) for name in plant.lines[line].buses}
+    orders, tasks = [], list[asyncio.Task[None]]()
     async with asyncio.TaskGroup() as group:
         for name, machine in plant.lines[line].machines.items():
             samplers = [
@@ -68,7 +70,8 @@ async def poll_line(plant: Plant, line: str, out: Callable[[Block], None], stop:
                 for key, sensor in machine.ordered_sensors.items()
             ]
             orders.append(_InOrder(machine.lead_name, samplers[1:], out))
-            tasks += [group.create_task(_keep_polling(each, orders[-1])) for each in samplers]
+            polls = (_keep_polling(each, orders[-1], tallies[name]) for each in samplers)
+            tasks += map(group.create_task, polls)
         while not stop.is_set():
             await asyncio.sleep(_TICK_SECONDS)
             for order in orders:
@@ -81,24 +84,34 @@ async def poll_line(plant: Plant, line: str, out: Callable[[Block], None], stop:
         link.close()
 
 
-async def _keep_polling(sampler: Sampler, order: _InOrder) -> None:
+async def _keep_polling(sampler: Sampler, order: _InOrder, tally: Tally) -> None:
     sensor = sampler.sensor
     where = f"device {sensor.device_id} on {sampler.link.bus.endpoint}"
     who = f"{sampler.machine}/{sampler.name} ({where})"
     due, on_time, failures = time.monotonic(), False, 0
+    clock, sampled = time.time_ns() / SECOND - time.monotonic(), False
     # pymodbus can turn a cancellation into an error of its own, so ask the task as well.
     while (task := asyncio.current_task()) and not task.cancelling():
+        tally.polls += 1
+        clock, before = time.time_ns() / SECOND - time.monotonic(), clock
+        if abs(clock - before) > _CLOCK_STEP:
+            log.warning("%s: this computer's clock was set by %+.0f s", who, clock - before)
+            on_time = False
         try:
             block = await sampler.poll(on_time)
         except DeviceError as error:
+            tally.errors += 1
             if not failures:
                 log.warning("%s: %s. Trying until it answers", who, error)
             failures, on_time, sampler.pending = failures + 1, False, None
-            due = time.monotonic() + min(0.1 * 2 ** min(failures, 10), _MAX_BACKOFF_SECONDS)
+            due = time.monotonic() + backoff(failures)
         else:
             if failures:
                 log.info("%s answers again", who)
+            tally.errors += bool(sampler.refused)
             if block:
+                tally.gaps += sampled and (not on_time if sensor.capture else block.after_gap)
+                sampled = True
                 order.add(block, sensor.rate)
             # A poll may start up to half an interval late; later than that, it is skipped.
             late = (time.monotonic() - due) / sampler.interval

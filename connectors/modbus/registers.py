@@ -1,15 +1,12 @@
-"""Numbers in 16-bit registers, and the requests that cover them. No socket is needed here."""
+"""Numbers in 16-bit registers. No socket is needed here."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brinell.core.sensors import Channel, RegisterType, WordOrder
-
-MAX_READ = 125
+from brinell.core.registers import RegisterType, WordOrder
+from brinell.core.sensors import Channel
 
 Registers = NDArray[np.uint16]
 
@@ -23,56 +20,52 @@ def _reorder(words: NDArray[Any], kind: RegisterType, order: WordOrder) -> NDArr
 
 
 def decode(registers: Registers, kind: RegisterType, order: WordOrder) -> NDArray[Any]:
+    if kind == "bit":
+        return registers
     return _reorder(registers, kind, order).view(np.dtype(kind).newbyteorder(">")).astype(kind)
 
 
 def encode(values: NDArray[Any], kind: RegisterType, order: WordOrder) -> Registers:
+    if kind == "bit":
+        return np.asarray(values > 0.5, np.uint16)
     words = values.astype(np.dtype(kind).newbyteorder(">")).view(">u2")
     return _reorder(words, kind, order).astype(np.uint16)
 
 
-def as_samples(values: list[NDArray[Any]], channels: list[Channel]) -> NDArray[Any]:
-    """Keep 16-bit counts as they are, for the monitor to scale. Scale anything else here."""
-    if len({each.type for each in channels}) == 1 and channels[0].width == 1:
+def _is_missing(counts: NDArray[Any], channel: Channel) -> NDArray[np.bool_]:
+    """Manuals print such codes in hexadecimal, so 0x8000 also stands for -32768."""
+    absent = np.zeros(len(counts), bool)
+    for code in channel.missing:
+        with np.errstate(over="ignore"):
+            absent |= counts == code
+        if isinstance(code, int) and code >= 2 ** (8 * counts.itemsize - 2):
+            absent |= counts.view(f"u{counts.itemsize}") == code
+    return absent
+
+
+def as_samples(read: list[Registers | None], channels: list[Channel], count: int) -> NDArray[Any]:
+    """[channel, sample], with NaN for a channel that was not read and for a missing value.
+
+    16-bit counts stay as they are, for the monitor to scale. Anything else is scaled here.
+    """
+    values, absent = [], np.ones((len(channels), count), bool)
+    for words, channel, unknown in zip(read, channels, absent, strict=True):
+        counts: NDArray[Any] = np.zeros(count)
+        if words is not None:
+            counts = decode(words, channel.type, channel.order)
+            unknown[:] = _is_missing(counts, channel)
+            counts = (
+                counts if channel.bit is None else (counts >> channel.bit & 1).astype(np.uint16)
+            )
+        values.append(counts)
+    kinds = {each.dtype for each in values}
+    if len(kinds) == 1 and values[0].itemsize == 2 and not absent.any():
         return np.stack(values)
+    if kinds == {np.dtype("f4")} and all((each.scale, each.offset) == (1, 0) for each in channels):
+        return np.where(absent, np.float32("nan"), np.stack(values))
     with np.errstate(invalid="ignore", over="ignore"):
         scaled = [
             counts.astype(np.float64) * each.scale + each.offset
             for counts, each in zip(values, channels, strict=True)
         ]
-    unscaled = all((each.type, each.scale, each.offset) == ("float32", 1, 0) for each in channels)
-    return np.stack(values if unscaled else scaled)
-
-
-@dataclass(frozen=True)
-class Read:
-    table: str
-    address: int
-    count: int
-
-
-def plan_values(channels: Iterable[Channel]) -> list[Read]:
-    """Join neighbouring fields, but never bridge a hole: a device may refuse the whole request."""
-    reads: list[Read] = []
-    for table, address, width in sorted((c.table, c.address or 0, c.width) for c in channels):
-        last = reads[-1] if reads else None
-        if last and last.table == table and address <= last.address + last.count:
-            count = max(last.count, address + width - last.address)
-            if count <= MAX_READ:
-                reads[-1] = Read(table, last.address, count)
-                continue
-        reads.append(Read(table, address, width))
-    return reads
-
-
-def plan_buffer(channel: Channel, first: int, count: int) -> list[Read]:
-    """Pages of a channel's buffer that split no sample."""
-    page, width = MAX_READ // channel.width, channel.width
-    return [
-        Read(
-            channel.table,
-            (channel.address or 0) + at * width,
-            min(page, first + count - at) * width,
-        )
-        for at in range(first, first + count, page)
-    ]
+    return np.where(absent, np.nan, np.stack(scaled))

@@ -3,68 +3,101 @@
 import asyncio
 import logging
 import time
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
-from brinell.connectors.modbus import registers
-from brinell.connectors.modbus.link import DeviceError, Link
-from brinell.connectors.modbus.registers import Read
+from brinell.connectors.modbus import plan, registers
+from brinell.connectors.modbus.link import DeviceError, Link, RefusedError
+from brinell.connectors.modbus.plan import Read
+from brinell.connectors.modbus.registers import Registers
 from brinell.core.records import SECOND, Block
 from brinell.core.sensors import Capture, Ring, Sensor
+
+_RETRY_REFUSED_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
 class Sampler:
-    interval: float
-    """Seconds between polls."""
-
     def __init__(self, machine: str, name: str, sensor: Sensor, link: Link) -> None:
         self.machine, self.name, self.sensor, self.link = machine, name, sensor, link
+        self.interval = plan.interval(sensor)
         self.pending: int | None = None
         """The time of the earliest sample that is taken but not yet handed over."""
+        self.refused: dict[str, float] = {}
+        """The channels whose registers the device does not have, and when to ask again."""
         self._channels = list(sensor.channels.values())
 
     async def poll(self, on_time: bool) -> Block | None:
         """`on_time` is whether the poll before this one ran and succeeded."""
         raise NotImplementedError
 
-    async def _read(self, read: Read) -> registers.Registers:
+    async def _read(self, read: Read) -> Registers:
         return await self.link.read(self.sensor.device_id, read)
 
-    async def _read_buffers(self, spans: list[tuple[int, int]]) -> NDArray[Any]:
-        values = []
-        for channel in self._channels:
-            reads = [read for span in spans for read in registers.plan_buffer(channel, *span)]
+    async def _read_channel(self, name: str, reads: list[Read]) -> Registers | None:
+        if time.monotonic() < self.refused.get(name, 0):
+            return None
+        try:
             words = np.concatenate([await self._read(read) for read in reads])
-            values.append(registers.decode(words, channel.type, channel.order))
-        return registers.as_samples(values, self._channels)
+        except RefusedError as error:
+            if self.refused.keys() | {name} == self.sensor.channels.keys():
+                self.refused.clear()
+                raise
+            if name not in self.refused:
+                who = f"{self.machine}/{self.name}"
+                log.warning(
+                    "%s: channel %s is missing, as %s. The others are read", who, name, error
+                )
+            self.refused[name] = time.monotonic() + _RETRY_REFUSED_SECONDS
+            return None
+        self.refused.pop(name, None)
+        return words
+
+    async def _read_buffers(self, spans: list[tuple[int, int]]) -> list[Registers | None]:
+        return [
+            await self._read_channel(
+                name, [r for s in spans for r in plan.plan_buffer(channel, *s)]
+            )
+            for name, channel in self.sensor.channels.items()
+        ]
 
 
 class ValueSampler(Sampler):
     def __init__(self, machine: str, name: str, sensor: Sensor, link: Link) -> None:
         super().__init__(machine, name, sensor, link)
-        self.interval = 1 / sensor.rate
-        self._reads = registers.plan_values(self._channels)
-        where = [(r.table, r.address + i) for r in self._reads for i in range(r.count)]
-        place = {register: index for index, register in enumerate(where)}
-        self._places = [
-            [place[each.table, (each.address or 0) + i] for i in range(each.width)]
-            for each in self._channels
-        ]
+        self._fields = {key: plan.field_of(each) for key, each in sensor.channels.items()}
+        self._plan: list[tuple[Read, dict[str, slice]]] = []
+        self._left_out: set[str] | None = None
 
     async def poll(self, on_time: bool) -> Block:
         self.pending = taken = time.time_ns()
-        words = np.concatenate([await self._read(read) for read in self._reads])
-        values = [
-            registers.decode(words[places], channel.type, channel.order)
-            for channel, places in zip(self._channels, self._places, strict=True)
-        ]
+        if self._left_out != self.refused.keys():
+            self._make_plan()
+        found: dict[str, Registers | None] = {}
+        for read, places in self._plan:
+            # Asked for one by one, the fields of a refused read show which of them it was.
+            with suppress(RefusedError):
+                words = await self._read(read)
+                found |= {name: words[place] for name, place in places.items()}
+        for name, field in self._fields.items():
+            if name not in found:
+                found[name] = await self._read_channel(name, [field])
         self.pending = None
-        samples = registers.as_samples(values, self._channels)
+        samples = registers.as_samples([found[name] for name in self._fields], self._channels, 1)
         return Block(self.machine, self.name, taken, samples, after_gap=not on_time)
+
+    def _make_plan(self) -> None:
+        self._left_out = set(self.refused)
+        fields = {name: each for name, each in self._fields.items() if name not in self.refused}
+        self._plan = []
+        for read in plan.plan_values(self.sensor.channels[name] for name in fields):
+            starts = {
+                n: f.address - read.address for n, f in fields.items() if f.table == read.table
+            }
+            places = {n: slice(at, at + fields[n].count) for n, at in starts.items() if at >= 0}
+            self._plan.append((read, {n: p for n, p in places.items() if p.stop <= read.count}))
 
 
 class CaptureSampler(Sampler):
@@ -74,12 +107,13 @@ class CaptureSampler(Sampler):
         self, machine: str, name: str, sensor: Sensor, link: Link, capture: Capture
     ) -> None:
         super().__init__(machine, name, sensor, link)
-        self.interval, self._capture = capture.every, capture
+        self._capture = capture
 
     async def poll(self, on_time: bool) -> Block:
         capture = self._capture
         self.pending = time.time_ns()
-        await self.link.write(self.sensor.device_id, capture.trigger, capture.trigger_value)
+        trigger = capture.trigger_table, capture.trigger, capture.trigger_value
+        await self.link.write(self.sensor.device_id, *trigger)
         taken, duration = time.time_ns(), capture.samples / self.sensor.rate
         await asyncio.sleep(duration)
         deadline = time.monotonic() + duration + self._GRACE_SECONDS
@@ -87,11 +121,20 @@ class CaptureSampler(Sampler):
             if time.monotonic() > deadline:
                 raise DeviceError(f"status {capture.status} never became {capture.ready_value}")
             await asyncio.sleep(0.05)
-        samples = await self._read_buffers([(0, capture.samples)])
-        if not await self._is_ready():
+        buffers = await self._read_buffers([(0, capture.samples)])
+        if not await self._is_ready() or await self._has_changed(buffers):
             raise DeviceError("a new capture began while this one was being read")
         self.pending = None
+        samples = registers.as_samples(buffers, self._channels, capture.samples)
         return Block(self.machine, self.name, taken, samples, after_gap=True)
+
+    async def _has_changed(self, buffers: list[Registers | None]) -> bool:
+        """Another capture may have begun and ended, which the status would not show."""
+        for words, channel in zip(buffers, self._channels, strict=True):
+            if words is not None:
+                first = plan.plan_buffer(channel, 0, self._capture.samples)[0]
+                return not np.array_equal(await self._read(first), words[: first.count])
+        return False
 
     async def _is_ready(self) -> bool:
         status = await self._read(Read(self._capture.table, self._capture.status, 1))
@@ -109,7 +152,7 @@ class RingSampler(Sampler):
     def __init__(self, machine: str, name: str, sensor: Sensor, link: Link, ring: Ring) -> None:
         super().__init__(machine, name, sensor, link)
         self._ring, self._period = ring, SECOND / sensor.rate
-        self.interval = min(ring.samples / sensor.rate / 4, max(0.1, min(sensor.period, 1.0)))
+        self._wrap, self._polled = 2 ** (16 * ring.width), 0.0
         self._next: int | None = None
         self._anchor = self._since_anchor = 0
         self._after_gap = True
@@ -117,25 +160,31 @@ class RingSampler(Sampler):
 
     async def poll(self, on_time: bool) -> Block | None:
         asked, counter, now = time.time_ns(), await self._counter(), time.time_ns()
+        # A counter may have gone all the way round since the last poll, unseen.
+        lapped = (
+            time.monotonic() - self._polled
+        ) * self.sensor.rate > self._wrap / 2 + self._ring.samples / 2
+        self._polled = time.monotonic()
         if self._next is None:
             self._start_from(counter, now)
             return None
         first, size, start = self._next, self._ring.samples, self._next_time
-        count = (counter - first) % 2**32
+        count = (counter - first) % self._wrap
         reached = start + round(count * self._period)
         error = min(max(reached, asked), now) - reached  # The counter was read between the two.
-        # Past 2^32, the index goes on smoothly only in a ring whose size divides it.
-        if count > size or (counter < first and 2**32 % size):
+        # When the counter wraps, the index goes on smoothly only in a ring whose size divides it.
+        if count > size or lapped or (counter < first and self._wrap % size):
             self._start_from(counter, now, "its ring buffer overran, or it restarted")
         elif count and abs(error) > self._STEP + self._period:
             self._start_from(counter, now, "its counter and this computer's clock disagree")
         elif count:
             head = min(count, size - first % size)
-            samples = await self._read_buffers([(first % size, head), (0, count - head)])
+            buffers = await self._read_buffers([(first % size, head), (0, count - head)])
             latest = await self._counter()
-            if (latest - first) % 2**32 > size:
+            if (latest - first) % self._wrap > size:
                 self._start_from(latest, time.time_ns(), "its ring buffer overran during a read")
                 return None
+            samples = registers.as_samples(buffers, self._channels, count)
             block = Block(self.machine, self.name, start, samples, self._after_gap)
             self._next, self._after_gap = counter, False
             self._since_anchor += count
@@ -150,8 +199,8 @@ class RingSampler(Sampler):
         return self._anchor + round(self._since_anchor * self._period)
 
     async def _counter(self) -> int:
-        words = await self._read(Read(self._ring.table, self._ring.counter, 2))
-        return int(registers.decode(words, "uint32", self._ring.order)[0])
+        words = await self._read(Read(self._ring.table, self._ring.counter, self._ring.width))
+        return int(registers.decode(words, self._ring.type, self._ring.order)[0])
 
     def _start_from(self, counter: int, now: int, cause: str = "") -> None:
         if cause and (not self._warned or self._since_anchor > 10 * self._ring.samples):

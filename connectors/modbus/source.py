@@ -3,15 +3,16 @@
 import asyncio
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from threading import Event as Flag
 
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
-from brinell.connectors.intake import IDLE
-from brinell.connectors.modbus.poller import poll_line
+from brinell.connectors.modbus.poller import Tallies, poll_line
 from brinell.core.plant import Plant
 from brinell.core.records import Block, Message
+
+_GATHER_SECONDS = 0.02
+"""Each batch costs the spool a write to disk."""
 
 
 class ModbusSource(
@@ -19,9 +20,14 @@ class ModbusSource(
 ):
     """Polls on a thread of its own, so that the schedule does not wait for the disk."""
 
-    def __init__(self, plant: Plant, line: str, stop: Flag) -> None:
+    def __init__(self, plant: Plant, line: str, stop: Flag, tallies: Tallies) -> None:
         self._blocks: deque[Block] = deque()
-        self._poll = lambda: asyncio.run(poll_line(plant, line, self._blocks.append, stop))
+        self._arrived, self._stop = Flag(), stop
+        self._poll = lambda: asyncio.run(poll_line(plant, line, self._add, stop, tallies))
+
+    def _add(self, block: Block) -> None:
+        self._blocks.append(block)
+        self._arrived.set()
 
     def build(self, step_id: str, worker_index: int, worker_count: int) -> "ModbusSource":
         self._polling = ThreadPoolExecutor(1, "modbus").submit(self._poll)
@@ -31,8 +37,8 @@ class ModbusSource(
         if self._polling.done() and not self._blocks:
             self._polling.result()
             raise StopIteration
+        if self._arrived.wait(0.1):
+            self._stop.wait(_GATHER_SECONDS)
+        self._arrived.clear()
         blocks = [self._blocks.popleft() for _ in range(len(self._blocks))]
         return [(block.machine, block) for block in blocks]
-
-    def next_awake(self) -> datetime:
-        return datetime.now(UTC) + IDLE

@@ -4,36 +4,32 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from brinell.core.errors import InputError
 from brinell.core.records import SECOND, Ints
 
-_LATEST = 9e9
-"""Seconds. Beyond this, nanoseconds overflow 64 bits."""
+_LATEST = 9e18
+"""Beyond this, nanoseconds overflow 64 bits."""
 
 
-def widest(kind: pa.DataType) -> pa.DataType:
-    """Later rows of a text file may be finer than those that its types were guessed from."""
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return pa.timestamp("ns", getattr(kind, "tz", None))
-    return pa.time64("ns") if pa.types.is_time(kind) else pa.float64()
-
-
-def nanoseconds(column: pa.Array) -> Ints:
-    kind = column.type
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        exact = pa.timestamp("ns", getattr(kind, "tz", None))
-    elif pa.types.is_temporal(kind):
-        exact = pa.time64("ns") if pa.types.is_time(kind) else pa.duration("ns")
-    else:
-        seconds = pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if not -_LATEST < seconds.min(initial=0) <= seconds.max(initial=0) < _LATEST:
-            odd = seconds[~(np.abs(seconds) < _LATEST)][0]
-            raise InputError(f"the time column holds {odd:g}, which is not a time in seconds")
-        return np.asarray(np.rint(seconds * SECOND), np.int64)
-    stamps: Ints = column.cast(exact).cast(pa.int64()).to_numpy()
-    return stamps
+def nanoseconds(column: pa.Array, unit: int = SECOND) -> Ints:
+    """Of a column that `Table` has read. `unit` is that of plain numbers."""
+    if pa.types.is_temporal(column.type):
+        return np.asarray(column.cast(pa.int64()))
+    values = np.asarray(column)
+    if (
+        not -_LATEST
+        < float(values.min(initial=0)) * unit
+        <= float(values.max(initial=0)) * unit
+        < _LATEST
+    ):
+        odd = values[~(np.abs(values * float(unit)) < _LATEST)][0]
+        raise InputError(f"the time column holds {odd:g}, which is not a time")
+    if values.dtype.kind != "f":
+        return np.asarray(values.astype(np.int64) * unit)
+    # A count since 1970 has no digits to spare for nanoseconds.
+    fine = 1000 if abs(float(values.max(initial=0))) * unit > 1e17 else 1
+    return np.asarray(np.rint(values * np.float64(unit / fine)), np.int64) * fine
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,13 @@ class Pace:
     """The usual step forward, in nanoseconds: the period, or a coarser clock's resolution."""
     burst: int | None
     """Samples between jumps, where the recording is a series of equal captures."""
+    every: float | None = None
+    """Seconds from one capture to the next."""
+    unevenness: float = 0
+    """How far short of the usual a step may be. A late stamp makes one as much too long."""
+
+    def longest_step(self, period: float) -> float:
+        return max(1.5 * max(period, self.tick), period + 1.5 * self.unevenness)
 
 
 def may_be_spreadsheet_days(times: Ints, rate: float | None) -> bool:
@@ -55,12 +58,14 @@ def may_be_spreadsheet_days(times: Ints, rate: float | None) -> bool:
 
 def measure(times: Ints) -> Pace:
     steps = np.diff(times)
+    if len(steps) > 2 and np.mean(steps < 0) > 0.5:
+        raise InputError("its time runs backwards: sort it with the oldest row first")
     if not (steps > 0).any():
         return Pace(None, 0, None)
     tick = float(np.median(steps[steps > 0]))
     jumps = (steps > 4 * tick) | (steps < 0)
     regular = np.abs(steps - tick) < 0.1 * tick
-    if regular.mean() > 0.8:
+    if regular.mean() > 0.8 and np.mean((steps > 0) & (steps < 0.99 * tick)) < 0.01:
         period = steps[regular].mean()
     else:
         # From one tick of the clock to its last, so that a coarse clock's ends count for nothing.
@@ -69,4 +74,12 @@ def measure(times: Ints) -> Pace:
         period = steps[span][~jumps[span]].mean() if (~jumps[span]).any() else tick
     bursts = np.unique(np.diff(np.flatnonzero(jumps), prepend=-1))
     burst = int(bursts[0]) if len(bursts) == 1 and jumps.sum() > 1 else None
-    return Pace(float(f"{SECOND / (period or tick):.5g}"), tick, burst)
+    every = float(np.median(np.diff(times[1:][jumps]))) / SECOND if burst else None
+    # No more digits than the clock's jitter over its longest unbroken stretch can vouch for.
+    jitter = float(np.ptp(steps[~jumps])) if (~jumps).any() else 0
+    longest = np.diff(np.flatnonzero(np.concatenate(([True], jumps, [True])))).max()
+    rate, doubt = SECOND / (period or tick), min(2e-3, 2 * jitter / (longest * (period or tick)))
+    short = (float(f"{rate:.{digits}g}") for digits in range(1, 6))
+    rounded = next((each for each in short if abs(each / rate - 1) <= doubt), float(f"{rate:.5g}"))
+    unevenness = tick - float(np.quantile(steps[steps > 0], 0.01))
+    return Pace(rounded, tick, burst, every, unevenness)

@@ -1,15 +1,16 @@
 """Known labels, from a recording's label column or from a file of intervals."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from brinell.connectors.recordings import clock, columns
-from brinell.connectors.recordings.tables import TableFile, open_table, reading
+from brinell.connectors.recordings import columns
+from brinell.connectors.recordings.hints import Hints
+from brinell.connectors.recordings.tables import Table, reading
 from brinell.core.errors import InputError
 from brinell.core.records import SECOND
 
@@ -28,21 +29,20 @@ class Interval:
 
 
 def read_labels(
-    path: Path, column: str | None, rates: dict[str, float]
+    path: Path, column: str | None, rates: dict[str, float], hints: Hints
 ) -> dict[str, list[Interval]]:
     """By machine. `rates` holds the machines of the run."""
     with reading(path):
-        table = open_table(path)
-        head = table.head()
-        names = {name.strip().casefold(): name for name in head.schema.names}
+        table = Table(path, hints)
+        names = {name.casefold(): name for name in table.names}
         wanted = [column.casefold()] if column else _COLUMNS
         label = next((names[each] for each in wanted if each in names), None)
         if {"start", "end"} <= names.keys() and (label or not column):
-            return _from_intervals(table, head, names, label, path.stem, rates)
+            return _from_intervals(table, names, label, path.stem, rates)
         if label is None:
             raise InputError(f"no label column among {', '.join(names.values())}: give --column")
         machine = _machine(path.stem, rates)
-        return {machine: _from_column(table, head, label, rates[machine])}
+        return {machine: _from_column(table, hints, label, rates[machine])}
 
 
 def _machine(name: str, rates: dict[str, float], named: bool = False) -> str:
@@ -61,24 +61,20 @@ def _faults(labels: pa.Array) -> list[str]:
 
 
 def _from_intervals(
-    table: TableFile,
-    head: pa.RecordBatch,
+    table: Table,
     names: dict[str, str],
     label: str | None,
     stem: str,
     rates: dict[str, float],
 ) -> dict[str, list[Interval]]:
     ends, owner = [names["start"], names["end"]], names.get("machine")
-    for name in ends:
-        columns.check_times(head, name)
-    types = {name: clock.widest(head[name].type) for name in ends}
-    types |= {name: pa.string() for name in (label, owner) if name}
+    timings = [replace(columns.timing_of(table, name), of_day=False) for name in ends]
     found: dict[str, list[Interval]] = {machine: [] for machine in rates if owner}
-    for batch in table.batches(types):
+    for batch in table.batches(ends, [name for name in (label, owner) if name]):
         batch = batch.filter(pc.or_(*(batch[name].is_valid() for name in ends)))
         if any(batch[name].null_count for name in ends):
             raise InputError("an interval lacks its start or its end")
-        starts, stops = (clock.nanoseconds(batch[name]).tolist() for name in ends)
+        starts, stops = (timing.times(batch).tolist() for timing in timings)
         faults = _faults(batch[label]) if label else ["fault"] * len(batch)
         owners = batch[owner].cast(pa.string()).to_pylist() if owner else [stem] * len(batch)
         for name, start, end, fault in zip(owners, starts, stops, faults, strict=True):
@@ -89,13 +85,13 @@ def _from_intervals(
     return found
 
 
-def _from_column(table: TableFile, head: pa.RecordBatch, label: str, rate: float) -> list[Interval]:
-    time = columns.time_column(head)
-    types = {label: pa.string()} | ({time: clock.widest(head[time].type)} if time else {})
-    changes, done = [(-_FOR_EVER, "")], 0
-    for batch in table.batches(types):
-        batch = batch.filter(batch[time].is_valid()) if time else batch
-        times = clock.nanoseconds(batch[time]) if time else None
+def _from_column(table: Table, hints: Hints, label: str, rate: float) -> list[Interval]:
+    timing = columns.find_timing(table, hints.time)
+    changes, done, last = [(-_FOR_EVER, "")], 0, None
+    for batch in table.batches(list(timing.units) if timing else [], [label]):
+        batch = batch.filter(batch[0].is_valid()) if timing else batch
+        times = timing.times(batch, last) if timing else None
+        last = int(times[-1]) if times is not None and len(times) else last
         runs = pc.run_end_encode(batch[label])
         firsts = np.append(0, runs.run_ends)[:-1]
         for first, fault in zip(firsts, _faults(runs.values), strict=True):
@@ -106,3 +102,19 @@ def _from_column(table: TableFile, head: pa.RecordBatch, label: str, rate: float
         done += len(batch)
     spans = zip(changes, [*(start for start, _ in changes[1:]), _FOR_EVER], strict=True)
     return [Interval(start, end, fault) for (start, fault), end in spans if fault]
+
+
+def read_onsets(path: Path, hints: Hints) -> dict[str, tuple[int, int]]:
+    """By machine: the times from which it is degraded, and critical."""
+    with reading(path):
+        table = Table(path, hints)
+        owner, *stages = (columns.find(table, name) for name in ("machine", "degraded", "critical"))
+        timings, found = [columns.timing_of(table, name) for name in stages], {}
+        for batch in table.batches(stages, [owner]):
+            batch = batch.drop_null()
+            degraded, critical = (timing.times(batch).tolist() for timing in timings)
+            for name, *onsets in zip(batch[owner].to_pylist(), degraded, critical, strict=True):
+                if onsets[0] > onsets[1]:
+                    raise InputError(f"{name} turns critical before it is degraded")
+                found[name.strip()] = onsets[0], onsets[1]
+        return found

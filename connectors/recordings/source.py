@@ -7,8 +7,8 @@ from threading import Event as Flag
 import numpy as np
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
-from brinell.connectors.recordings.recording import Recording
-from brinell.connectors.recordings.tables import BATCH_VALUES
+from brinell.connectors.recordings.folders import Track
+from brinell.connectors.recordings.sources import BATCH_VALUES
 from brinell.core.errors import InputError
 from brinell.core.records import Block, Ints, Message
 from brinell.models.join import MAX_WAITING
@@ -20,10 +20,10 @@ class Tape:
     """One machine's recordings, by sensor."""
 
     profile: Profile
-    recordings: dict[str, Recording]
+    recordings: dict[str, Track]
 
     @property
-    def lead(self) -> Recording:
+    def lead(self) -> Track:
         return self.recordings[self.profile.machine.lead_name]
 
     def batches(self) -> Iterator[list[Block]]:

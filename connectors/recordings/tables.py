@@ -1,44 +1,26 @@
-"""CSV and Parquet files as streams of Arrow batches."""
+"""Any file as a stream of Arrow batches whose cells are numbers, times or text."""
 
 import csv
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+import pyarrow.compute as pc
 
+from brinell.connectors.recordings import moments, numbers, sources
+from brinell.connectors.recordings.hints import Hints
+from brinell.connectors.recordings.numbers import NUMBER, CellError
+from brinell.connectors.recordings.text import TextSource
 from brinell.core.errors import InputError
 
-BATCH_VALUES = 2**20
+_SAMPLE_CELLS = 200
+_WITH_UNIT = re.compile(r"(.+?) *[(\[]([^()\[\]]{1,12})[)\]]")
 
-
-class TableFile(Protocol):
-    def head(self) -> pa.RecordBatch:
-        """The first rows of every column, with the file's metadata."""
-        ...
-
-    def batches(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
-        """These columns, which text is parsed as these types."""
-        ...
-
-    def count_rows(self) -> int: ...
-
-
-def open_table(path: Path) -> TableFile:
-    if path.is_dir():
-        raise InputError("this is a folder. Name its files, or give --plant to map them to sensors")
-    if not path.stat().st_size:
-        raise InputError("the file is empty")
-    match path.suffix.lower():
-        case ".parquet" | ".pq":
-            return _Parquet(path)
-        case ".csv" | ".tsv" | ".txt":
-            return _Csv(path)
-    raise InputError("expected a .csv, .tsv, .txt or .parquet file")
+Convert = Callable[[pa.Array], pa.Array]
 
 
 @contextmanager
@@ -52,88 +34,173 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-class _Parquet:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+class Table:
+    def __init__(self, path: Path, hints: Hints) -> None:
+        self._source, self._hints = sources.open_source(path, hints), hints
+        self.named, self.notes = self._source.named, self._source.notes
+        self.is_text = isinstance(self._source, TextSource)
+        self.written = [" ".join(name.split()) for name in self._source.names]
+        if repeated := [name for name, n in Counter(self.written).items() if name and n > 1]:
+            raise InputError(f"two columns are called {repeated[0]!r}: rename one")
+        parted = [_WITH_UNIT.fullmatch(name) for name in self.written]
+        short = [
+            found[1] if found else name for found, name in zip(parted, self.written, strict=True)
+        ]
+        counts = Counter(short)
+        self.names, self.units = list[str](), dict[str, str]()
+        for at, found in enumerate(parted):
+            found = found if counts[short[at]] == 1 else None
+            self.names.append(found[1] if found else self.written[at] or f"(column {at + 1})")
+            self.units[self.names[-1]] = self._source.units[at] or (found[2] if found else "")
+        self._places = {name: at for at, name in enumerate(self.names)}
 
-    def _open(self) -> pyarrow.parquet.ParquetFile:
-        return pyarrow.parquet.ParquetFile(self._path, buffer_size=2**18, pre_buffer=False)
+        with closing(self._source.batches(list(range(len(self.names))))) as batches:  # type: ignore[type-var]
+            first = next((columns for columns in batches if len(columns[0])), None)
+        if first is None:
+            raise InputError("the file has no rows")
+        self._head = dict(zip(self.names, first, strict=True))
+        self._samples = {
+            name: _sample(cells) for name, cells in self._head.items() if _is_text(cells)
+        }
+        self._converters: dict[str, Convert] = {}
+        self.kinds = {name: self._kind(name) for name in self.names}
+        """Each is number, date, clock (a time of day), empty or text."""
 
-    def head(self) -> pa.RecordBatch:
-        file = self._open()
-        rows = max(1024, 2**18 // max(1, file.metadata.num_columns))
-        for batch in file.iter_batches(rows, use_threads=False):
-            return batch.replace_schema_metadata(file.schema_arrow.metadata)
-        raise InputError("the file has no rows")
+    def find(self, name: str) -> str | None:
+        """The column that a person means by this name."""
+        for fold in (str, str.casefold):
+            for names in (self.names, self.written):
+                if (wanted := fold(" ".join(name.split()))) in (folded := list(map(fold, names))):
+                    return self.names[folded.index(wanted)]
+        return None
 
-    def batches(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
-        rows = max(1024, BATCH_VALUES // len(types))
-        yield from self._open().iter_batches(rows, columns=list(types), use_threads=False)
-
-    def count_rows(self) -> int:
-        return int(self._open().metadata.num_rows)
-
-
-def _count_title_rows(rows: list[list[str]]) -> int:
-    """The names are the first row that is mostly filled, or as wide as the numbers under it."""
-    filled = [sum(map(bool, cells)) for cells in rows]
-    for at, (cells, below) in enumerate(zip(rows, [*rows[1:], []], strict=True)):
-        heads_numbers = len(cells) == len(below) and re.match(r"-?\d", "".join(below))
-        if filled[at] >= min(max(filled), max(filled) // 2 + 2) or (filled[at] and heads_numbers):
-            return at
-    return 0
-
-
-class _Csv:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open(encoding="utf-8-sig") as file:
-            lines = file.read(2**16).splitlines()[:200]
-        body = [line for line in lines if line.strip()][-20:]
-        # A comma comes last, since beside any other delimiter it is a decimal one.
-        delimiter = next(
-            (each for each in ";\t|," if all(each in line for line in body[-2:-1])), ","
+    def _kind(self, name: str) -> str:
+        """Mostly numbers counts, so that one bad cell gets an error and not a dropped channel."""
+        kind = self._head[name].type
+        if (cells := self._samples.get(name)) is not None:
+            times = [cell for cell in cells if moments.MOMENT.fullmatch(cell)]
+            values = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+            if 2 * len(times) > len(cells) and not all(
+                re.fullmatch(r"\d{1,3}(\.\d{3})+", t) for t in times
+            ):
+                return "clock" if re.match(r"\d+:", times[0]) else "date"
+            return "empty" if not cells else "number" if 2 * values > len(cells) else "text"
+        if pa.types.is_temporal(kind):
+            return "date" if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else "clock"
+        numeric = (
+            pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
         )
-        commas = delimiter != "," and any(re.search(r"\d,\d", line) for line in body[1:])
-        self._title = _count_title_rows(list(csv.reader(lines, delimiter=delimiter)))
-        self._parse = pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        return "number" if numeric else "empty" if pa.types.is_null(kind) else "text"
+
+    def _converter(self, name: str) -> Convert:
+        if name not in self._converters:
+            kind = self.kinds[name]
+            convert: Convert = _widen
+            if name in self._samples and kind in ("date", "clock"):
+                convert = partial(
+                    moments.to_times, order=self._order(name) if kind == "date" else None
+                )
+            elif name in self._samples:
+                convert = partial(numbers.to_numbers, decimal=self._decimal(name))
+            self._converters[name] = convert
+        return self._converters[name]
+
+    def _decimal(self, name: str) -> str:
+        """As the column's own cells show, or else the other columns', or else the delimiter."""
+        if self._hints.decimal:
+            return self._hints.decimal
+        own = [cell for cell in self._samples[name] if NUMBER.fullmatch(cell)]
+        others = (
+            self._samples[n]
+            for n, kind in self.kinds.items()
+            if kind == "number" and n in self._samples
         )
-        self._decimal_point = "," if commas else "."
+        for cells in (own, *others):
+            if marks := numbers.decimal_marks(cells):
+                return max(marks, key=lambda mark: (sum(mark in cell for cell in cells), mark))
+        delimiter = self._source.delimiter if isinstance(self._source, TextSource) else ""
+        commas = next((cell for cell in own if "," in cell), None)
+        if commas and delimiter not in (";", ","):
+            raise InputError(
+                f"column {name!r} holds {commas!r}, where the comma may be decimal or may mark "
+                "thousands: give --decimal , or --decimal ."
+            )
+        return "," if delimiter == ";" and not any("." in cell for cell in own) else "."
 
-    def _open(self, types: dict[str, pa.DataType]) -> pyarrow.csv.CSVStreamingReader:
-        convert = pyarrow.csv.ConvertOptions(
-            column_types=types, include_columns=list(types), decimal_point=self._decimal_point
-        )
-        # Arrow reads up to 32 blocks ahead, so their size sets the memory.
-        read = pyarrow.csv.ReadOptions(use_threads=False, block_size=2**20, skip_rows=self._title)
-        return pyarrow.csv.open_csv(self._path, read, self._parse, convert)
+    def _order(self, name: str) -> str:
+        if self._hints.dates:
+            return self._hints.dates
+        dates: dict[str, None] = {}
+        # A thirteenth of the month may be a long way down.
+        for (cells,) in self._source.batches([self._places[name]]):
+            dates |= dict.fromkeys(
+                moments.dates_in(
+                    cells if dates or len(cells) < 1000 else cells.take([0, len(cells) - 1])
+                )
+            )
+            orders = moments.possible_orders([date for date in dates if re.search(r"\d", date)])
+            if len(orders) == 1:
+                return orders[0]
+        raise moments.ambiguous(next(iter(dates)), orders)
 
-    def head(self) -> pa.RecordBatch:
-        for batch in self._open({}):
-            return batch
-        raise InputError("the file has no rows")
+    def head(self, name: str) -> pa.Array:
+        """The first rows of a column."""
+        return self._convert(name, self._head[name], 0)
 
-    def batches(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
+    def _convert(self, name: str, cells: pa.Array, done: int) -> pa.Array:
+        if name in self._samples and self.named:
+            # Exports that were joined end to end repeat their header.
+            header = self._source.names[self._places[name]]
+            if header and pc.any(repeats := pc.equal(cells, header)).as_py():
+                cells = pc.if_else(repeats, None, cells)
+        try:
+            return self._converter(name)(cells)
+        except CellError as error:
+            first = self._source.first_row if isinstance(self._source, TextSource) else 1
+            raise InputError(f"row {first + done + error.row}, column {name!r}: {error}") from error
+
+    def batches(
+        self, names: Sequence[str], as_text: Sequence[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
         parts: list[pa.RecordBatch] = []
-        for batch in self._parsed(types):
-            parts.append(batch)
-            if sum(map(len, parts)) * len(types) >= BATCH_VALUES:
-                yield pa.concat_batches(parts)
+        done, both = 0, [*names, *as_text]
+        for columns in self._source.batches([self._places[name] for name in both]):
+            arrays = [
+                self._convert(name, cells, done)
+                for name, cells in zip(names, columns, strict=False)
+            ]
+            arrays += [cells.cast(pa.string()) for cells in columns[len(names) :]]
+            parts.append(pa.record_batch(arrays, names=both))
+            done += len(parts[-1])
+            if 2 * sum(map(len, parts)) * len(both) >= sources.BATCH_VALUES:
+                yield pa.concat_batches(parts) if len(parts) > 1 else parts[0]
                 parts = []
         if parts:
             yield pa.concat_batches(parts)
 
-    def _parsed(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
-        try:
-            yield from self._open(types)
-        except pa.ArrowInvalid as error:
-            if found := re.match(r"In CSV column #(\d+): Row #(\d+): .*?value (.*)", str(error)):
-                name = self._open({}).schema.names[int(found[1])]
-                problem = f"row {found[2]}, column {name!r}: cannot read {found[3]}"
-                raise InputError(f"{problem}. Correct it, or leave the cell empty") from error
-            raise
-
     def count_rows(self) -> int:
-        return sum(map(len, self._open({self._open({}).schema.names[0]: pa.binary()})))
+        return self._source.count_rows()
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def _sample(cells: pa.Array) -> list[str]:
+    spread = cells.take(pa.array(range(0, len(cells), 1 + len(cells) // _SAMPLE_CELLS)))
+    found: list[str] = numbers.blank_to_null(spread).drop_null().to_pylist()
+    return found or numbers.blank_to_null(cells).drop_null()[:_SAMPLE_CELLS].to_pylist()
+
+
+def _widen(cells: pa.Array) -> pa.Array:
+    kind = cells.type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return cells.cast(pa.timestamp("ns", getattr(kind, "tz", None)))
+    if pa.types.is_temporal(kind):
+        exact = pa.time64("ns") if pa.types.is_time(kind) else pa.duration("ns")
+        return cells.cast(exact).cast(pa.int64()).cast(pa.duration("ns"))
+    return (
+        cells
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind)
+        else cells.cast(pa.float64())
+    )

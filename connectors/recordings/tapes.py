@@ -1,16 +1,17 @@
 """From the files and flags of a command line to machines that the flow can run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from brinell.connectors.model_file import load_profile
-from brinell.connectors.recordings.recording import Recording
+from brinell.connectors.recordings.folders import Track, name_of, open_sensor, open_sensors
+from brinell.connectors.recordings.hints import Hints
 from brinell.connectors.recordings.source import Tape
 from brinell.core.errors import InputError
 from brinell.core.plant import MIN_WARMUP, Machine, Plant
 from brinell.core.plant_file import validate
-from brinell.core.sensors import Sensor, default_window
+from brinell.core.sensors import MAX_WINDOW, Sensor, default_window
 
 LINE = "replay"
 WARMUP_SHARE = 0.2
@@ -19,53 +20,57 @@ USUAL_WARMUP = (30, 20_000)
 
 @dataclass(frozen=True)
 class Flags:
-    rate: float | None = None
+    hints: Hints = field(default_factory=Hints)
     window: int | None = None
-    warmup: int | None = None
-    channels: tuple[str, ...] = ()
-    model: Path | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Keys of a machine's table, which win over the plant file's."""
     plant: Plant | None = None
     line: str | None = None
     machine: str | None = None
-    training: bool = False
 
 
-def open_tape(path: Path, flags: Flags) -> Tape:
-    name = path.resolve().name if path.is_dir() else path.stem
+def open_tape(path: Path, flags: Flags, beside: Path | None = None) -> Tape:
+    """`beside` is a file of one more sensor of the same machine."""
+    name = name_of(path)
     if flags.plant:
         line, machine = _find_machine(flags.plant, flags.line, flags.machine, name)
-        recordings = {
-            key: Recording(_sensor_file(path, key, machine), list(sensor.channels), sensor.rate)
-            for key, sensor in machine.sensors.items()
-        }
+        tracks = {key: _planned(path, key, machine, flags.hints) for key in machine.sensors}
         tables = {key: getattr(machine, key) for key in machine.model_fields_set}
     else:
-        recording = Recording(path, flags.channels, flags.rate)
-        line, recordings = LINE, {"recording": recording}
-        tables = {"sensors": {"recording": _describe(recording, flags.window)}}
+        line, tracks = LINE, open_sensors(path, flags.hints)
+        if beside:
+            tracks["beside"] = open_sensor(
+                beside, replace(flags.hints, channels=(), rate=None, unit="")
+            )
+        lead = max(tracks, key=lambda key: tracks[key].rate)
+        windows = {lead: flags.window}
+        tables = {
+            "sensors": {key: _describe(each, windows.get(key)) for key, each in tracks.items()}
+        }
         machine = validate(Machine, tables, str(path))
-    if flags.training:  # The model that the plant file names may be the one about to be made.
-        tables["model"] = None
-    elif flags.model:
-        tables["model"] = flags.model
-    if flags.warmup or flags.training or "warmup" not in tables:
-        lead = recordings[machine.lead_name]
-        tables["warmup"] = flags.warmup or _share_for_warmup(lead, machine.lead_sensor)
-    return Tape(load_profile(line, name, validate(Machine, tables, str(path))), recordings)
+    if not (tables := tables | flags.settings).get("warmup"):
+        tables["warmup"] = _share_for_warmup(tracks[machine.lead_name], machine.lead_sensor)
+    return Tape(load_profile(line, name, validate(Machine, tables, str(path))), tracks)
 
 
-def _describe(recording: Recording, window: int | None) -> dict[str, Any]:
-    usual, burst = default_window(recording.rate), recording.pace.burst
-    whole_capture = burst if burst and usual > 1 and burst <= 8 * usual else None
-    return {
-        "rate": recording.rate,
-        "channels": {name: {"unit": recording.unit} for name in recording.channels},
-        "window": {"length": window or whole_capture or usual},
+def _describe(track: Track, window: int | None) -> dict[str, Any]:
+    usual, burst, every = default_window(track.rate), track.pace.burst, track.pace.every
+    length = window or (burst if burst and usual > 1 and burst <= 8 * usual else usual)
+    sensor = {
+        "rate": track.rate,
+        "channels": {
+            name: {"unit": unit} for name, unit in zip(track.channels, track.units, strict=True)
+        },
+        "window": {"length": length},
     }
+    if burst and every and usual > 1 and length <= burst <= min(MAX_WINDOW, every * track.rate):
+        # So that a window stands for the running time between captures too.
+        sensor["capture"] = {"trigger": 0, "status": 0, "samples": burst, "every": f"{every:.6f}s"}
+    return sensor
 
 
-def _share_for_warmup(recording: Recording, sensor: Sensor) -> int:
-    windows, (fewest, most) = recording.rows // sensor.step, USUAL_WARMUP
+def _share_for_warmup(track: Track, sensor: Sensor) -> int:
+    windows, (fewest, most) = track.rows // sensor.step, USUAL_WARMUP
     share = max(round(windows * WARMUP_SHARE), min(fewest, windows // 2), MIN_WARMUP)
     return min(share, most)
 
@@ -74,28 +79,22 @@ def _find_machine(
     plant: Plant, line: str | None, wanted: str | None, stem: str
 ) -> tuple[str, Machine]:
     lines = [plant.choose_line(line)] if line else plant.lines
-    known = [(each, *item) for each in lines for item in plant.lines[each].machines.items()]
-    only = len(known) == 1 and not wanted
-    found = [(each, machine) for each, name, machine in known if only or name == (wanted or stem)]
-    if not found:
-        names = ", ".join(dict.fromkeys(name for _, name, _ in known))
+    names = [name for each in lines for name in plant.lines[each].machines]
+    name = wanted or (names[0] if len(names) == 1 else stem)
+    if not wanted and name not in names:
         raise InputError(
-            f"the plant has no machine {wanted or stem!r}: give --machine, one of {names}"
+            f"the plant has no machine {name!r}: give --machine, one of {', '.join(names):.1000}"
         )
-    if len(found) > 1:
-        raise InputError(f"several lines have a machine {wanted or stem!r}: give --line")
-    return found[0]
+    line = plant.line_of(name, line)
+    return line, plant.lines[line].machines[name]
 
 
-def _sensor_file(path: Path, sensor: str, machine: Machine) -> Path:
-    if not path.is_dir():
-        if len({each.rate for each in machine.sensors.values()}) > 1:
-            raise InputError(
-                f"{path}: this machine's sensors have different rates. Name a folder with one "
-                f"file for each: {', '.join(machine.sensors)}"
-            )
-        return path
-    files = [each for each in path.iterdir() if each.stem == sensor]
-    if len(files) != 1:
-        raise InputError(f"{path}: expected one file for sensor {sensor!r}, such as {sensor}.csv")
-    return files[0]
+def _planned(path: Path, name: str, machine: Machine, hints: Hints) -> Track:
+    sensor = machine.sensors[name]
+    if not path.is_dir() and len({each.rate for each in machine.sensors.values()}) > 1:
+        raise InputError(
+            f"{path}: this machine's sensors have different rates. Name a folder with files for "
+            f"each: {', '.join(machine.sensors)}"
+        )
+    hints = replace(hints, channels=tuple(sensor.channels), rate=sensor.rate)
+    return open_sensor(path, hints, name if len(machine.sensors) > 1 else "")

@@ -21,9 +21,11 @@ class Signal(Protocol):
 
 class RecordedSignal:
     def __init__(self, paths: list[Path], sensor: Sensor) -> None:
-        from brinell.connectors.recordings.recording import Recording
+        from brinell.connectors.recordings.folders import open_sensor
+        from brinell.connectors.recordings.hints import Hints
 
-        recordings = [Recording(path, list(sensor.channels), sensor.rate) for path in paths]
+        hints = Hints(tuple(sensor.channels), sensor.rate)
+        recordings = [open_sensor(path, hints) for path in paths]
         parts = [samples for each in recordings for samples, _ in each.batches()]
         self._samples = np.concatenate(parts, axis=1)
 
@@ -52,6 +54,8 @@ class Area:
     size: int
     fill: Callable[[int, int], Registers] = field(repr=False)
     write: Callable[[int], None] | None = None
+    shared: bool = False
+    """Whether it is one bit of its registers, so that others may have the rest."""
 
 
 class SimulatedSensor:
@@ -63,12 +67,13 @@ class SimulatedSensor:
         sensor = self._sensor
         for row, channel in enumerate(sensor.channels.values()):
             fill = partial(self._fill_channel, row, channel)
-            yield Area(channel.table, channel.address or 0, channel.width * sensor.buffer, fill)
+            size, shared = channel.width * sensor.buffer, channel.bit is not None
+            yield Area(channel.table, channel.address or 0, size, fill, shared=shared)
         if ring := sensor.ring:
-            yield Area(ring.table, ring.counter, 2, self._fill_counter)
+            yield Area(ring.table, ring.counter, ring.width, self._fill_counter)
         if capture := sensor.capture:
-            shared = (capture.table, capture.status) == ("holding", capture.trigger)
-            yield Area("holding", capture.trigger, 1, self._fill_status, self._trigger)
+            shared = (capture.table, capture.status) == (capture.trigger_table, capture.trigger)
+            yield Area(capture.trigger_table, capture.trigger, 1, self._fill_status, self._trigger)
             if not shared:
                 yield Area(capture.table, capture.status, 1, self._fill_status)
 
@@ -77,9 +82,10 @@ class SimulatedSensor:
         return int(self._clock() * self._sensor.rate)
 
     def _fill_counter(self, offset: int, count: int) -> Registers:
-        assert self._sensor.ring
-        counter = np.array([self._count % 2**32])
-        return registers.encode(counter, "uint32", self._sensor.ring.order)[offset : offset + count]
+        ring = self._sensor.ring
+        assert ring
+        counter = np.array([self._count % 2 ** (16 * ring.width)])
+        return registers.encode(counter, ring.type, ring.order)[offset : offset + count]
 
     def _trigger(self, value: int) -> None:
         if self._sensor.capture and value == self._sensor.capture.trigger_value:
@@ -101,9 +107,16 @@ class SimulatedSensor:
         first = int(wanted.min())
         physical = self._signal.read(first, int(wanted.max()) - first + 1)[row, wanted - first]
         counts = (physical.astype(np.float64) - channel.offset) / channel.scale
-        if "int" in channel.type:
+        unknown = np.isnan(counts)
+        if channel.bit is not None:
+            counts = (counts > 0.5).astype(np.uint64) << np.uint64(channel.bit)
+        elif "int" in channel.type:
             limits = np.iinfo(channel.type)
-            counts = np.clip(np.rint(np.nan_to_num(counts)), limits.min, limits.max)
-        return registers.encode(counts, channel.type, channel.order)[offset % channel.width :][
-            :count
-        ]
+            counts = np.clip(
+                np.rint(np.nan_to_num(counts)), limits.min, np.nextafter(limits.max + 1.0, 0)
+            )
+        if channel.missing:
+            counts = counts.astype(channel.type)
+            counts[unknown] = np.array(channel.missing[0]).astype(channel.type)
+        words = registers.encode(counts, channel.type, channel.order)
+        return words[offset % channel.width :][:count]

@@ -56,9 +56,9 @@ class ModelledSignal:
             )
         time, noise = index / sensor.rate, rng.standard_normal(len(index))
         load = np.take(settings.loads, (time // settings.load_every).astype(int), mode="wrap")
-        wear = np.clip((time - settings.fault_at) / settings.fault_growth, 0, 1) * bool(
-            settings.fault
-        )
+        since = (time - settings.fault_at) % settings.fault_every
+        faulty = bool(settings.fault) & (time >= settings.fault_at) & (since < settings.fault_lasts)
+        wear = np.minimum(since / settings.fault_growth, 1) * faulty
         unit = sensor.channels[name].unit
         signal: Floats
         match settings.quantities.get(name) or _QUANTITY_OF_UNIT.get(unit, "vibration"):
@@ -80,9 +80,9 @@ class ModelledSignal:
         settings, rate = self._settings, self._sensor.rate
         shaft = settings.rpm / 60
         turn = 2 * np.pi * shaft * time + phase
-        unbalance = 0.1 + 0.4 * wear * (settings.fault == "unbalance")
+        unbalance = 0.03 + 0.2 * wear * (settings.fault == "unbalance")
         signal: Floats = unbalance * np.sin(turn) + load * (
-            0.05 * np.sin(2 * turn) + 0.02 * np.sin(3 * turn) + 0.04 * np.sin(17 * turn)
+            0.02 * np.sin(2 * turn) + 0.02 * np.sin(3 * turn) + 0.06 * np.sin(17 * turn)
         )
         if order := _DEFECT_ORDERS.get(settings.fault or ""):
             # Each impact rings the housing. An inner-race defect passes through the load zone.

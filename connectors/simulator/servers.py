@@ -7,6 +7,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from threading import Event as Flag
 
+from pymodbus import FramerType
 from pymodbus.constants import ExcCodes
 from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
@@ -15,9 +16,10 @@ from brinell.connectors.simulator.devices import Area, Clock, RecordedSignal, Si
 from brinell.connectors.simulator.model import ModelledSignal
 from brinell.core.errors import InputError
 from brinell.core.plant import Plant
+from brinell.core.registers import BIT_TABLES, READ_FUNCTIONS
 from brinell.core.sensors import Bus
 
-_READ_INPUT = 4
+_TABLES = {function: table for table, function in READ_FUNCTIONS.items()} | {5: "coil"}
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,8 @@ def _areas(plant: Plant) -> dict[str, dict[int, list[Area]]]:
 def _device(bus: str, number: int, areas: list[Area]) -> SimDevice:
     areas = sorted(areas, key=lambda area: (area.table, area.address))
     for first, second in pairwise(areas):
-        if first.table == second.table and first.address + first.size > second.address:
+        overlap = first.table == second.table and first.address + first.size > second.address
+        if overlap and not (first.shared and second.shared):
             raise InputError(
                 f"device {number} on bus {bus}: two things use {first.table} register "
                 f"{second.address}, which the simulator cannot play"
@@ -62,35 +65,65 @@ def _device(bus: str, number: int, areas: list[Area]) -> SimDevice:
         registers: list[int],
         written: list[int] | list[bool] | None,
     ) -> ExcCodes | None:
-        table = "input" if function == _READ_INPUT else "holding"
+        table = _TABLES.get(function, "holding")
+        if table in BIT_TABLES:
+            return answer_bits(table, start, address, registers, written)
+        if written is None:
+            registers[address - start : address - start + count] = [0] * count
         for area in areas:
             low, high = max(address, area.address), min(address + count, area.address + area.size)
             if area.table != table or low >= high:
                 continue
             if written is None:
-                filled = area.fill(low - area.address, high - low)
-                registers[low - start : high - start] = filled.tolist()
+                span, filled = (
+                    slice(low - start, high - start),
+                    area.fill(low - area.address, high - low),
+                )
+                registers[span] = (filled | registers[span] if area.shared else filled).tolist()
             elif area.write:
                 area.write(written[low - address])
             else:
                 return ExcCodes.ILLEGAL_ADDRESS
         return None
 
-    def registers_of(table: str) -> list[SimData]:
-        return [
-            SimData(area.address, count=area.size, datatype=DataType.REGISTERS)
-            for area in areas
-            if area.table == table
-        ] or [SimData(0, datatype=DataType.INVALID)]
+    def answer_bits(
+        table: str,
+        start: int,
+        address: int,
+        words: list[int],
+        written: list[int] | list[bool] | None,
+    ) -> ExcCodes | None:
+        """pymodbus keeps sixteen to a word, the lowest address in the lowest bit."""
+        own = {area.address: area for area in areas if area.table == table}
+        if address not in own or (written and not own[address].write):
+            return ExcCodes.ILLEGAL_ADDRESS
+        if written and (write := own[address].write):
+            write(int(written[0]))
+        for place, area in own.items():
+            word, bit = divmod(place - 16 * start, 16)
+            words[word] = words[word] & ~(1 << bit) | int(area.fill(0, 1)[0]) << bit
+        return None
 
-    bits = [SimData(0, values=False, datatype=DataType.BITS)]
-    tables = bits, bits, registers_of("holding"), registers_of("input")
+    def data_of(table: str) -> list[SimData]:
+        spans = sorted({(area.address, area.size) for area in areas if area.table == table})
+        if table in BIT_TABLES:
+            return [
+                SimData(at, values=False, datatype=DataType.BITS) for at, _ in spans or [(0, 1)]
+            ]
+        data = [SimData(at, count=size, datatype=DataType.REGISTERS) for at, size in spans]
+        return data or [SimData(0, datatype=DataType.INVALID)]
+
+    tables = data_of("coil"), data_of("discrete"), data_of("holding"), data_of("input")
     return SimDevice(number, tables, action=answer)
 
 
 def _server(name: str, bus: Bus, devices: list[SimDevice]) -> ModbusTcpServer | ModbusSerialServer:
     if bus.host:
-        return ModbusTcpServer(devices, address=(bus.host, bus.port))
+        framer = FramerType.RTU if bus.is_rtu else FramerType.SOCKET
+        address = bus.host, bus.port
+        return ModbusTcpServer(
+            devices, framer=framer, address=address, ignore_missing_devices=bus.is_rtu
+        )
     if not bus.simulator_serial:
         raise InputError(f"buses.{name}.simulator_serial: name the other end of {bus.serial}")
     return ModbusSerialServer(

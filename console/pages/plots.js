@@ -1,6 +1,7 @@
 const PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6b4fa0", "#7a7a00"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross"];
 const ALARM = "#c62f21";
+const WARMUP = -Infinity;
 const CONFIG = { responsive: true, displaylogo: false, modeBarButtonsToRemove: ["select2d", "lasso2d", "sendChartToCloud"] };
 const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1c2530" };
 const AXIS = { gridcolor: "#e8ecf0", zeroline: false, automargin: true };
@@ -8,6 +9,10 @@ const AXIS = { gridcolor: "#e8ecf0", zeroline: false, automargin: true };
 // Plotly reads tags in its labels, and names come from users' files.
 function asText(name) {
   return name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+function withUnit(name, unit) {
+  return asText(unit ? `${name} (${unit})` : name);
 }
 
 function pick(values, indices) {
@@ -33,16 +38,16 @@ function shade(time, flags, top, fillcolor, name) {
 function trendTraces(data, series) {
   const groups = new Map();
   data.condition.forEach((condition, index) => {
-    const key = data.warmup[index] ? -1 : condition;
+    const key = data.warmup[index] ? WARMUP : condition;
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key).push(index);
   });
   return [...groups].sort(([a], [b]) => a - b).map(([condition, indices]) => ({
     x: pick(data.time, indices), y: pick(series.level, indices), mode: "markers",
-    name: condition < 0 ? "Warm-up" : `Condition ${condition}`, showlegend: condition >= 0,
-    marker: condition < 0
+    name: condition === WARMUP ? "Warm-up" : asText(data.names?.[condition] ?? `Condition ${condition}`), showlegend: condition !== WARMUP,
+    marker: condition === WARMUP
       ? { size: 4, color: "#8b96a3" }
-      : { size: 4, color: PALETTE[condition % PALETTE.length], symbol: SYMBOLS[condition % SYMBOLS.length] },
+      : { size: 4, color: PALETTE.at(condition % PALETTE.length), symbol: SYMBOLS.at(condition % SYMBOLS.length) },
   }));
 }
 
@@ -72,20 +77,40 @@ function rweTraces(data, series) {
     ];
   });
   const key = { ...shared, x: [null], y: [null] };
-  return traces.concat(traces.length ? [
+  return traces.concat(series.bands[0].predicted.some((value) => value !== null) ? [
     { ...key, name: "Predicted", mode: "lines", line: { color: FONT.color, dash: "dot" } },
     { ...key, name: "Beyond 3σ", mode: "markers", marker: { color: FONT.color, size: 5, symbol: "x" } },
   ] : []);
 }
 
-function plotMachine(element, data, series) {
-  const rows = series.bands.length ? [[0.71, 0.96], [0.4, 0.64], [0, 0.33]] : [[0.52, 0.94], [0, 0.41]];
+function wearTraces(data, row) {
+  return ["Regular", "Degraded", "Critical"].map((name, stage) => {
+    const indices = data.stage.flatMap((each, index) => (each === stage ? [index] : []));
+    return {
+      x: pick(data.time, indices), y: pick(data.health, indices), name, mode: "markers", yaxis: `y${row}`, legend: `legend${row}`,
+      marker: { size: 4 + stage, color: ["#17663a", "#e69f00", ALARM][stage], symbol: ["circle", "diamond", "triangle-up"][stage] },
+    };
+  }).filter((trace) => trace.x.length);
+}
+
+function plotMachine(element, data, series, view = series.name + series.feature) {
+  const feature = { rms: " RMS", mean: " mean", value: "", velocity_rms: " velocity" }[series.feature];
+  const titles = [withUnit(series.name + feature, series.unit), "Score ÷ limit"];
+  const traces = [...trendTraces(data, series), ...scoreTraces(data)];
+  if (series.bands.length) {
+    titles.push("Relative wavelet energy");
+    traces.push(...rweTraces(data, series));
+  }
+  if (data.stage.some((stage) => stage >= 0)) {
+    titles.push("Wear: × early level");
+    traces.push(...wearTraces(data, titles.length));
+  }
+  const legend = element.clientWidth < 600 ? 62 : 36;
+  const height = titles.length * (165 + legend);
+  const rows = titles.map((_, row) => [1 - (row + 1) / titles.length, 1 - row / titles.length - legend / height]);
   const top = rows[0][1];
-  const unit = series.unit ? ` (${series.unit})` : "";
-  const feature = { rms: " RMS", mean: " mean", value: "" }[series.feature];
-  const titles = [asText(series.name + feature + unit), "Score ÷ limit", "Relative wavelet energy"];
   const layout = {
-    font: FONT, showlegend: true, margin: { t: 8, r: 8, b: 40, l: 56 }, hovermode: "closest", uirevision: series.name,
+    font: FONT, showlegend: true, height: height + 48, margin: { t: 8, r: 8, b: 40, l: 56 }, hovermode: "closest", uirevision: view,
     xaxis: {
       ...AXIS, anchor: `y${rows.length}`, type: data.dated ? "date" : "linear",
       title: { text: data.dated ? "Time (UTC)" : "Time (s)" },
@@ -95,25 +120,97 @@ function plotMachine(element, data, series) {
   rows.forEach((domain, row) => {
     const suffix = row ? row + 1 : "";
     layout[`yaxis${suffix}`] = { ...AXIS, domain, title: { text: titles[row] } };
-    layout[`legend${suffix}`] = { orientation: "h", x: 0, y: domain[1], yanchor: "bottom", bgcolor: "#fff0", itemsizing: row ? "trace" : "constant", maxheight: 60 };
+    layout[`legend${suffix}`] = { orientation: "h", x: 0, y: domain[1], yanchor: "bottom", bgcolor: "#fff0", itemsizing: row ? "trace" : "constant", maxheight: legend - 4 };
   });
   Object.assign(layout.yaxis2, { type: "log", tickvals: [0.1, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e5, 1e6] });
-  Plotly.react(element, [...trendTraces(data, series), ...scoreTraces(data), ...rweTraces(data, series)], layout, CONFIG);
+  element.style.height = `${layout.height}px`;
+  Plotly.react(element, traces, layout, CONFIG);
+}
+
+// Plotly would show milliseconds in the browser's zone; text it shows as written.
+function withTimes(data) {
+  return data.dated ? { ...data, time: data.time.map((time) => new Date(time).toISOString().slice(0, -1)) } : data;
+}
+
+function plotSimply(element, traces, xaxis, yaxis, more = {}) {
+  Plotly.react(element, traces, {
+    font: FONT, showlegend: true, margin: { t: 28, r: 8, b: 40, l: 56 }, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    xaxis: { ...AXIS, ...xaxis }, yaxis: { ...AXIS, ...yaxis }, uirevision: 1, ...more,
+  }, CONFIG);
+}
+
+function overNormal(found, part) {
+  const styles = { normal: { color: "#8b96a3", width: 1.2, dash: "dot" }, incident: { color: ALARM, width: 1.1 } };
+  return Object.keys(styles).filter((key) => found.windows[key]).map((key) => ({
+    ...found.windows[key][part], name: key === "normal" ? "Normal" : "Incident", mode: "lines", line: styles[key],
+  }));
+}
+
+function plotWaveforms(element, found) {
+  plotSimply(element, overNormal(found, "samples"), { title: { text: "Time (s)" } }, { title: { text: withUnit(found.channel, found.unit) } });
+}
+
+function plotSpectra(element, found) {
+  const yaxis = { type: "log", dtick: 1, exponentformat: "power", title: { text: withUnit("Amplitude", found.unit) } };
+  plotSimply(element, overNormal(found, "spectrum"), { title: { text: "Frequency (Hz)" } }, yaxis);
+}
+
+function plotFeatureMap(element, { axes: [x, y], novelty }) {
+  const points = (key, name, marker) => ({ x: x[key], y: y[key], name, mode: "markers", marker: { size: 5, opacity: 0.75, ...marker } });
+  const axis = (each) => ({ type: each.logarithmic ? "log" : "linear", dtick: each.logarithmic ? "D2" : undefined, minorloglabels: "complete", title: { text: withUnit(each.title, each.unit) } });
+  plotSimply(element, [
+    points("normal", "Normal", { color: PALETTE[0] }),
+    points("incident", "Incident", { color: ALARM, symbol: "triangle-up", size: 6 }),
+    { type: "contour", x: x.grid, y: y.grid, z: novelty, name: "Boundary", showlegend: true, showscale: false, hoverinfo: "skip",
+      contours: { coloring: "none", start: 1, end: 1.01, size: 1 }, line: { color: FONT.color, width: 1.5, dash: "dash" } },
+  ], axis(x), axis(y));
+}
+
+function plotDiagnosis(element, found) {
+  const top = Math.max(...found.y) * 1.05;
+  const marks = Object.entries(found.lines).map(([part, hertz], index) => {
+    const named = part === found.found;
+    const orders = named ? [1, 2, 3] : [1];
+    return {
+      x: orders.flatMap((order) => [order * hertz, order * hertz, null]), y: orders.flatMap(() => [0, top, null]),
+      name: `${part} ${hertz.toFixed(1)} Hz${named ? " (found)" : ""}`, mode: "lines",
+      line: { color: named ? ALARM : PALETTE[index], width: named ? 2.5 : 1, dash: "dot" },
+    };
+  });
+  const spectrum = { x: found.x, y: found.y, mode: "lines", showlegend: false, line: { color: FONT.color, width: 1.2 } };
+  plotSimply(element, [...marks, spectrum], { title: { text: "Frequency (Hz)" } }, { title: { text: found.envelope ? "Envelope amplitude" : "Amplitude" } });
+}
+
+function plotProjection(element, { codes, stages, names }) {
+  const pairs = [[0, 1], [0, 2], [1, 2]];
+  const layout = { font: FONT, margin: { t: 30, r: 8 }, grid: { rows: 1, columns: 3, pattern: "independent", xgap: 0.25 }, legend: { orientation: "h", y: 1, yanchor: "bottom", itemsizing: "constant" } };
+  const traces = pairs.flatMap(([a, b], panel) => {
+    const suffix = panel ? panel + 1 : "";
+    layout[`xaxis${suffix}`] = { ...AXIS, title: { text: `Component ${a + 1}` } };
+    layout[`yaxis${suffix}`] = { ...AXIS, title: { text: `Component ${b + 1}` } };
+    return names.map((name, stage) => {
+      const indices = stages.flatMap((each, index) => (each === stage ? [index] : []));
+      return {
+        x: pick(codes[a], indices), y: pick(codes[b], indices), name, legendgroup: name, showlegend: !panel, mode: "markers",
+        xaxis: `x${suffix}`, yaxis: `y${suffix}`, marker: { size: 4, color: stage === names.length - 1 ? ALARM : PALETTE[stage], symbol: SYMBOLS[stage] },
+      };
+    });
+  });
+  Plotly.newPlot(element, traces, layout, CONFIG);
 }
 
 // A plot is drawn when it nears the screen, so that a report of many machines opens at once.
 function showMachines(sections, plots) {
   sections.forEach((section, index) => {
-    const data = plots[index];
-    if (!data) return;
-    // Plotly would show milliseconds in the browser's zone; text it shows as written.
-    if (data.dated) data.time = data.time.map((time) => new Date(time).toISOString().slice(0, -1));
+    if (!plots[index]) return;
+    const data = withTimes(plots[index]);
     const [element, select] = [section.querySelector(".plot"), section.querySelector("select")];
     const draw = () => plotMachine(element, data, data.series[select.selectedIndex]);
     const watcher = new IntersectionObserver((entries) => {
       if (entries.some((entry) => entry.isIntersecting)) {
         watcher.disconnect();
         draw();
+        if (data.diagnosis) plotDiagnosis(section.querySelector(".plot.small"), data.diagnosis);
       }
     }, { rootMargin: "1200px" });
     watcher.observe(element);

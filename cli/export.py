@@ -1,0 +1,49 @@
+"""brinell export"""
+
+from datetime import datetime
+from pathlib import Path
+
+from brinell.cli.client import in_utc
+from brinell.cli.recordings import claim
+from brinell.connectors.store import curriculum
+from brinell.connectors.store.export import export as write_table
+from brinell.connectors.store.reader import EVER, reading_store
+from brinell.core.errors import InputError
+from brinell.core.plant_file import load_plant
+from brinell.core.records import SECOND
+
+
+def export(
+    path: Path,
+    line: str | None,
+    machine: str | None,
+    moments: tuple[datetime | None, datetime | None],
+    conditions: bool,
+    out: Path,
+    force: bool,
+) -> None:
+    plant, suffix = load_plant(path), out.suffix.lower()
+    line = plant.line_of(machine, line) if machine else plant.choose_line(line)
+    if conditions and not machine:
+        raise InputError("give --machine, whose named conditions to write")
+    if not conditions and suffix not in (".parquet", ".csv"):
+        raise InputError(f"{out}: name a .parquet or a .csv file")
+    since, until = (
+        min(max(int(in_utc(moment).timestamp() * SECOND), EVER[0]), EVER[1]) if moment else end
+        for moment, end in zip(moments, EVER, strict=True)
+    )
+    claim(out, force)
+    partial = out.with_name(f"{out.name}.partial")
+    try:
+        with reading_store(plant.state / line / "store.sqlite") as store:
+            if machine and conditions:
+                partial.write_bytes(curriculum.for_a_sister(store, machine))
+                written = f"the named conditions of {machine}"
+            else:
+                machines = [machine] if machine else list(plant.lines[line].machines)
+                count = write_table(store, machines, (since, until), partial, suffix == ".csv")
+                written = f"{count:,} windows"
+        partial.replace(out)
+    finally:
+        partial.unlink(missing_ok=True)
+    print(f"Wrote {written} to {out}")

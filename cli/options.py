@@ -1,0 +1,62 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+PlantFile = Annotated[Path, Argument(metavar="PLANT", help="The plant file.")]
+Line = Annotated[str | None, Option(help="Which line, if the plant has several.")]
+Force = Annotated[bool, Option("--force", help="Replace earlier results.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
+
+_READING = "Reading a file"
+Files = Annotated[
+    list[Path], Argument(metavar="FILE...", help="Recordings, or folders of captures.")
+]
+Rate = Annotated[
+    float | None,
+    Option(
+        metavar="HZ",
+        min=1e-6,
+        max=1e8,
+        help="Needed if the file does not show it.",
+        rich_help_panel=_READING,
+    ),
+]
+Channels = Annotated[
+    str,
+    Option(metavar="A,B", help="By default, every column of signals.", rich_help_panel=_READING),
+]
+Unit = Annotated[
+    str,
+    Option(
+        help="Of the channels whose unit the file does not give, such as g.",
+        rich_help_panel=_READING,
+    ),
+]
+Time = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="If it is not found by itself.", rich_help_panel=_READING),
+]
+Decimal = Annotated[
+    Literal[".", ","] | None,
+    Option(help="The decimal mark, if it is in doubt.", rich_help_panel=_READING),
+]
+Dates = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None,
+    Option(help="The order within a date, if it is in doubt.", rich_help_panel=_READING),
+]
+Sheet = Annotated[
+    str | None, Option(help="Of a workbook that has several.", rich_help_panel=_READING)
+]
+Window = Annotated[int | None, Option(metavar="SAMPLES", min=1, help="By default, from the rate.")]
+Plant = Annotated[Path | None, Option(metavar="FILE", help="Take the settings from a plant file.")]
+Machine = Annotated[str | None, Option(help="Which machine of the plant, if not the file's name.")]
+Bearing = Annotated[
+    str | None,
+    Option(
+        metavar="COUNT,BALL,PITCH[,ANGLE]",
+        help="Elements, their diameter, the pitch diameter and the contact angle.",
+    ),
+]

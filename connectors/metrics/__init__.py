@@ -1,0 +1,1 @@
+"""/metrics. Series are built at scrape time, so none goes stale."""

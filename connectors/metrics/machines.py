@@ -1,0 +1,125 @@
+"""Each machine's series."""
+
+import time
+from functools import cache
+
+from brinell.connectors.board import Board
+from brinell.connectors.metrics.exposition import Page, labels
+from brinell.core.outcomes import Assessed, Standing
+
+MAX_CHANNELS = 32
+"""Of one machine, that get series. Those beyond are judged all the same."""
+MAX_SPECTRA = 8
+"""Channels whose RWE gets series."""
+
+MEANINGS = {
+    "alarm": "1 while the machine is outside normal running",
+    "component_alarm": "1 while the component is outside normal running",
+    "incident_level": "0 with no open incident, 1 when one opens, and 1 more each time it worsens",
+    "acknowledged": "1 while the open incident is acknowledged, or called false",
+    "shelved": "1 while the machine is shelved",
+    "running": "0 while the machine is off",
+    "judged": "1 if the last window was compared with normal running",
+    "condition": "The number of the condition that the machine is in",
+    "label_info": "The name of the open incident, or else of the present condition",
+    "warmup_ratio": "The share of the warm-up that is done",
+    "score": "The last window's score, where 1 is the limit",
+    "sensor_fault": "1 while the channel cannot be trusted",
+    "rms": "The last window's RMS",
+    "level": "The last value, or the last window's mean",
+    "rwe": "The last window's relative wavelet energy",
+    "velocity_mm_per_second": "The last window's vibration velocity, RMS",
+    "iso_zone": "The ISO 20816-3 zone: 0 for A to 3 for D",
+    "stage": "Wear: 0 regular, 1 degraded, 2 critical",
+    "wear_ratio": "Vibration as a multiple of the machine's own early level",
+    "remaining_life_seconds": "The ends of the interval of running time left, where it is known",
+    "diagnosis_info": "What the spectrum of the open incident shows",
+    "data_age_seconds": "Time since the last window's end, or since start-up",
+    "silent": "1 while the data is older than the lead sensor's max_age",
+    "windows_total": "Windows processed",
+    "incidents_total": "Incidents opened",
+    "lost_messages_total": "Messages that never arrived",
+}
+_READINGS = {"rms": "rms", "value": "level", "mean": "level"}
+
+
+class MachineSeries:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._plan = cache(self._plan_readings)
+
+    def write(self, page: Page) -> None:
+        """No verdict until there is one, and no readings from a silent machine."""
+        for name, entry in self._board.entries.items():
+            (own, channels, readings), standing = self._plan(name), entry.standing
+            age, silent = entry.age(standing)
+            page.add("data_age_seconds", own, round(age, 3))
+            page.add("silent", own, silent)
+            page.add("windows_total", own, entry.windows)
+            page.add("incidents_total", own, entry.incidents)
+            page.add("lost_messages_total", own, entry.lost)
+            if standing:
+                _write_standing(page, own, standing, silent)
+                _write_faults(page, own, channels, standing.faults)
+            if (last := entry.readings) and not silent:
+                _write_readings(page, own, readings, last)
+
+    def _plan_readings(self, name: str) -> tuple[str, list[str], list[tuple[str, str, int]]]:
+        entry = self._board.entries[name]
+        own, layout = labels(line=self._board.line, machine=name), entry.profile.layout
+        series = list(dict.fromkeys(column.series for column in layout.columns))
+        shown, spectra, readings = set(series[:MAX_CHANNELS]), series[:MAX_SPECTRA], []
+        for index, column in enumerate(layout.columns):
+            if column.series not in shown:
+                continue
+            of = f"{own},{labels(channel=column.series)}"
+            if metric := _READINGS.get(column.feature):
+                readings.append((metric, f"{of},{labels(unit=column.unit)}", index))
+            elif column.feature == "velocity_rms":
+                readings.append(("velocity_mm_per_second", of, index))
+            elif column.feature.startswith("rwe_") and column.series in spectra:
+                readings.append(("rwe", f"{of},{labels(band=column.feature[4:])}", index))
+        channels = [f"{own},{labels(channel=each)}" for each in layout.channels[:MAX_CHANNELS]]
+        return own, channels, readings
+
+
+def _write_standing(page: Page, own: str, standing: Standing, silent: bool) -> None:
+    status = standing.status
+    page.add("alarm", own, standing.alarm)
+    page.add("incident_level", own, status.level)
+    page.add("acknowledged", own, status.acknowledged)
+    page.add("shelved", own, status.shelved_until > time.time_ns())
+    page.add("running", own, standing.running)
+    page.add("judged", own, standing.judged and not silent)
+    page.add("condition", own, standing.condition)
+    page.add("warmup_ratio", own, standing.warmup)
+    for component, alarm in standing.components.items():
+        page.add("component_alarm", f"{own},{labels(component=component)}", alarm)
+    if name := status.name or standing.label:
+        page.add("label_info", f"{own},{labels(name=name)}", 1)
+    if status.diagnosis:
+        page.add("diagnosis_info", f"{own},{labels(finding=status.diagnosis)}", 1)
+    if standing.stage >= 0:
+        page.add("stage", own, standing.stage)
+    if standing.zone >= 0 and not silent:
+        page.add("iso_zone", own, standing.zone)
+    for bound, hours in zip(("least", "most"), standing.life, strict=False):
+        page.add("remaining_life_seconds", f'{own},bound="{bound}"', round(hours * 3600))
+
+
+def _write_faults(page: Page, own: str, shown: list[str], faults: list[int]) -> None:
+    for of, fault in zip(shown, faults, strict=False):
+        page.add("sensor_fault", of, fault > 0)
+    if rest := faults[len(shown) :]:
+        page.add("sensor_fault", f'{own},channel="(others)"', any(rest))
+
+
+def _write_readings(page: Page, own: str, plan: list[tuple[str, str, int]], last: Assessed) -> None:
+    page.add("score", f'{own},detector="condition"', float(last.verdicts.score[-1]))
+    if last.forecast:
+        page.add("score", f'{own},detector="lstm"', float(last.forecast.score[-1]))
+    if last.wear:
+        page.add("wear_ratio", own, float(last.wear.health[-1]))
+    features = last.rows.features[-1].tolist()
+    for metric, of, index in plan:
+        page.add(metric, of, features[index])

@@ -1,0 +1,120 @@
+"""The series of a monitor or a gateway as a whole."""
+
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+
+from brinell.connectors.board import Board
+from brinell.connectors.intake import Intake
+from brinell.connectors.kafka.broker import Broker
+from brinell.connectors.metrics import machines
+from brinell.connectors.metrics.exposition import Page, labels
+from brinell.connectors.modbus.poller import Tallies
+from brinell.connectors.rejects import Rejects
+from brinell.connectors.spool import Spool
+from brinell.connectors.spool_writer import SpoolWriter
+from brinell.core.outcomes import Assessed, Outcome
+from brinell.core.records import SECOND
+
+MEANINGS = machines.MEANINGS | {
+    "line_info": "Where the line's console is",
+    "events_total": "Events raised",
+    "messages_total": "Messages read",
+    "lag_messages": "Messages not yet read",
+    "expired_messages_total": "Messages that the topic's retention removed before they were read",
+    "rejected_messages_total": "Messages kept aside",
+    "broker_up": "1 while the broker answers",
+    "spool_bytes": "The spool's size",
+    "spool_limit_bytes": "The size at which the spool drops its oldest messages",
+    "spool_messages": "Messages in the spool",
+    "spool_dropped_messages_total": "Messages that a full spool or a full disk dropped",
+    "disk_free_bytes": "Room on the state folder's disk",
+    "modbus_polls_total": "Polls of the machine's sensors",
+    "modbus_errors_total": "Polls that failed, wholly or for some channel",
+    "modbus_gaps_total": "Times that sampling went on after a gap",
+}
+_STUCK_SECONDS = 900
+"""Longer than a flow may wait for the LSTMs of a whole line."""
+_LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+@dataclass
+class Pipeline:
+    """The parts that this process has. It answers for their metrics and their health."""
+
+    line: str
+    role: str
+    folder: Path
+    rejects: Rejects
+    spools: list[Spool] = field(default_factory=list)
+    broker: Broker | None = None
+    tallies: Tallies = field(default_factory=dict)
+    writer: SpoolWriter | None = None
+    board: Board | None = None
+    intake: Intake | None = None
+    console: str = ""
+
+    def __post_init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        if self.board:
+            self._machines = machines.MachineSeries(self.board)
+            self._latency = Histogram(
+                "brinell_latency_seconds",
+                "From a window's last sample to its verdict, for the newest window of each batch",
+                ["line"],
+                buckets=_LATENCY_BUCKETS,
+                registry=self._registry,
+            ).labels(self.line)
+
+    def time_verdicts(self, outcomes: list[Outcome]) -> None:
+        now = time.time_ns()
+        for outcome in outcomes:
+            if isinstance(outcome, Assessed):
+                self._latency.observe(max(0, now - int(outcome.rows.end[-1])) / SECOND)
+
+    def metrics(self) -> bytes:
+        page, line = Page(MEANINGS), labels(line=self.line)
+        own = f'{line},role="{self.role}"'
+        page.add("disk_free_bytes", own, shutil.disk_usage(self.folder).free)
+        for reason, count in self.rejects.counts.items():
+            page.add("rejected_messages_total", f'{own},reason="{reason}"', count)
+        if self.broker:
+            page.add("broker_up", own, self.broker.reached)
+        for spool in self.spools:
+            of = f'{own},spool="{spool.name}"'
+            page.add("spool_bytes", of, spool.database.used)
+            page.add("spool_limit_bytes", of, spool.limit)
+            page.add("spool_messages", of, spool.count())
+            page.add("spool_dropped_messages_total", of, spool.dropped)
+        for machine, tally in self.tallies.items():
+            for name, count in vars(tally).items():
+                page.add(f"modbus_{name}_total", f"{line},{labels(machine=machine)}", count)
+        if self.board and self.intake:
+            page.add("line_info", f"{line},{labels(console=self.console)}", 1)
+            page.add("messages_total", line, self.intake.messages)
+            page.add("lag_messages", line, self.intake.log.lag)
+            page.add("expired_messages_total", line, self.intake.log.expired)
+            for kind, count in self.board.events.items():
+                page.add("events_total", f'{line},kind="{kind}"', count)
+            self._machines.write(page)
+        return page.text().encode() + generate_latest(self._registry)
+
+    def stuck(self) -> str:
+        """Why the process should be restarted, or nothing."""
+        heard = self.intake and self.intake.heard
+        stalled = heard and time.monotonic() - heard > _STUCK_SECONDS
+        return f"the flow has read nothing for {_STUCK_SECONDS} s" if stalled else ""
+
+    def unready(self) -> str:
+        """Why it cannot do its work now, or nothing."""
+        if self.intake and self.intake.heard is None:
+            return "the flow has not started, or waits for the rest of its cluster"
+        if self.broker and not self.broker.reached and self.intake:
+            return "the broker does not answer"
+        if self.writer and self.writer.failing:
+            return "the spool cannot be written"
+        return self.stuck()

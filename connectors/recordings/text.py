@@ -1,0 +1,181 @@
+"""Text tables: where the names, units and rows are, and the cells as Arrow reads them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from brinell.connectors.recordings.moments import MOMENT
+from brinell.connectors.recordings.numbers import NUMBER, UNKNOWN
+from brinell.core.errors import InputError
+
+_DELIMITERS = ";\t|,"
+"""A comma comes last, since beside any other delimiter it is a decimal one."""
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 300
+_CHUNK_BYTES = 2**21
+_SPACES = " "
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-%°]|[mµunk]?(s|g|m|a|v|w|n|hz|pa|bar|nm)|sec|seconds?|min|h|rpm|psi|db|ips"
+    r"|(deg|°) ?[cf]|[ckf]|\w{1,3}³?/\w{1,3}(\^?2|²)?|utc|[ymdhs:/. -]{6,}",
+    re.IGNORECASE,
+)
+
+
+def is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or MOMENT.fullmatch(cell))
+
+
+def _delimiter(lines: list[str]) -> str:
+    body = [line for line in lines if line.strip() and not line.startswith("#")][-21:]
+    body = [line[:2000] for line in body] if len(body[-1]) < 2000 else body[-3:]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    # The last line may be a footer, and quotes would only send the sniffer astray.
+    for some in (body, body[len(body) // 2 : -1], body[-1:]):
+        with suppress(csv.Error):
+            return sniffer.sniff(re.sub(r'"[^"]*"', "x", "\n".join(some)), _DELIMITERS).delimiter
+    return _SPACES if len(body[-1].split()) > 1 else ","
+
+
+def _first_data_row(rows: list[list[str]], width: int) -> int:
+    """The first with a value, or nothing, in every column that later holds values."""
+    full = [row for row in rows if len(row) >= width and any(row)]
+    tail = full[len(full) // 2 :][-20:]
+    valued = [at for at in range(width) if 2 * sum(is_value(row[at]) for row in tail) > len(tail)]
+
+    def values(row: list[str]) -> int:
+        return sum(is_value(row[at]) for at in valued) if len(row) >= width else 0
+
+    def blanks(row: list[str]) -> int:
+        return sum(row[at].lower() in UNKNOWN for at in valued)
+
+    whole = (
+        at
+        for at, row in enumerate(rows)
+        if values(row) and values(row) + blanks(row) == len(valued)
+    )
+    first = next(whole, min(1, len(rows)))
+    if rows[first : first + 1] == [[str(number) for number in range(width)]] and width > 2:
+        return first + 1  # The names that pandas gives.
+    # A first row with a bad cell is still a row, and must not pass for the names.
+    while first > 1 and (
+        2 * values(rows[first - 1]) >= len(valued) > 0 or _is_unknown(rows[first - 1])
+    ):
+        first -= 1
+    return first
+
+
+def _is_unknown(row: list[str]) -> bool:
+    return any(row) and all(cell.lower() in UNKNOWN for cell in row)
+
+
+def _until_quote(file: IO[bytes]) -> Iterator[bytes]:
+    for line in islice(file, _SAMPLE_LINES):
+        yield line
+        if line.count(b'"') % 2:
+            return
+
+
+class TextSource:
+    def __init__(self, open_file: Callable[[], IO[bytes]], decimal: str | None) -> None:
+        self._open = open_file
+        with io.TextIOWrapper(open_file(), encoding="utf-8-sig") as file:
+            sample = file.read(_SAMPLE_BYTES)
+        if "\0" in sample:
+            raise InputError("not a kind of file that Brinell reads, or not UTF-8 text")
+        lines = sample.split("\n")[: -1 if len(sample) == _SAMPLE_BYTES else None][:_SAMPLE_LINES]
+        if not any(line.strip() and not line.startswith("#") for line in lines):
+            raise InputError("the file has no rows, or one is over a megabyte long")
+        self.delimiter = _delimiter(lines)
+        filled = [line.strip() for line in lines if line.strip()]
+        halves = all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in filled[1:])
+        halves = halves and any("," in line for line in filled[1:])
+        if self.delimiter == "," and halves and (decimal == "," or "," not in filled[0]):
+            self.delimiter = ";"  # One column, with decimal commas.
+        self._find_header([self._cells(line) for line in lines])
+
+    def _cells(self, line: str) -> list[str]:
+        line = line.removeprefix("#").strip(" ")
+        line = " ".join(line.split()) if self.delimiter == _SPACES else line
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=self.delimiter), [])]
+
+    def _find_header(self, rows: list[list[str]]) -> None:
+        widths = Counter(len(row) for row in [row for row in rows if any(row)][-21:][::-1])
+        width = widths.most_common(1)[0][0] if widths else 1
+        self._skip = _first_data_row(rows, width)
+        above = [
+            row
+            for row in rows[: self._skip]
+            if any(row) and not re.fullmatch(r"[-=]+", "".join(row))
+        ]
+        names, units = above.pop() if above else [], list[str]()
+        known_units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in names) > sum(map(bool, names))
+        if (
+            known_units
+            and above
+            and sum(map(bool, above[-1])) >= max(sum(map(bool, names)), width / 2)
+        ):
+            names, units = above.pop(), [cell.strip("()[]") for cell in names]
+        self.named = 2 * sum(map(bool, names)) >= width
+        if self.named and len(names) != width and any(names[width:] or [len(names) < width - 1]):
+            raise InputError(f"the header has {len(names)} names, but the rows have {width} cells")
+        names = names if self.named else [f"c{number + 1}" for number in range(width)]
+        self.names, self.units = [*names, *[""] * width][:width], [*units, *[""] * width][:width]
+        self.notes: dict[str, str] = {}
+
+    def batches(self, columns: list[int]) -> Iterator[list[pa.Array]]:
+        keys = [str(at) for at in range(len(self.names))]
+        wanted, misfits = [keys[at] for at in columns], list[Any]()
+
+        def on_misfit(row: Any) -> str:
+            if not row.text.startswith("#") and row.text.strip(f" \t{self.delimiter}"):
+                misfits.append(row)
+            return "skip"
+
+        parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, invalid_row_handler=on_misfit)
+        convert = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(wanted, pa.string()),
+            include_columns=wanted,
+            null_values=[""],
+            strings_can_be_null=True,
+        )
+        for chunk in self._chunks():
+            read = pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(chunk), column_names=keys
+            )
+            table = pyarrow.csv.read_csv(pa.BufferReader(chunk), read, parse, convert)
+            if misfits:
+                row = misfits[0]
+                raise InputError(
+                    f"the row {row.text!r:.80} has {row.actual_columns} cells, not {len(keys)}"
+                )
+            yield [column.combine_chunks() for column in table.columns]
+
+    def _chunks(self) -> Iterator[bytes]:
+        """Whole lines, from the first row on."""
+        with self._open() as file:
+            lines = (file.read(_SAMPLE_BYTES) + file.readline()).splitlines(keepends=True)
+            chunk = b"".join(lines[self._skip :])
+            while chunk:
+                # A quoted cell may hold a line end.
+                if chunk.count(b'"') % 2:
+                    chunk += b"".join(_until_quote(file))
+                if self.delimiter == _SPACES:
+                    chunk = b"\n".join(b" ".join(line.split()) for line in chunk.splitlines())
+                if not chunk.isspace():
+                    yield chunk + b"\n"
+                chunk = file.read(_CHUNK_BYTES) + file.readline()
+
+    def count_rows(self) -> int:
+        return sum(len(columns[0]) for columns in self.batches([0]))
+
+    @property
+    def first_row(self) -> int:
+        return self._skip + 1

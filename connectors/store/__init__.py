@@ -1,0 +1,1 @@
+"""A line's history in SQLite: windows, events, commands and retrained models."""

@@ -1,0 +1,158 @@
+"""The stored windows as a labelled table, ready for a supervised model."""
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from brinell.connectors.store import curriculum
+from brinell.connectors.store.reader import Span, StoreReader
+from brinell.connectors.store.schema import Phase, Records, Shape
+from brinell.core.outcomes import stage_names
+from brinell.core.records import Bools
+
+_BATCH_BYTES = 2**23
+_FORMULA = r"^[=+\-@\t\r]"
+"""What a spreadsheet would run. An apostrophe in front makes it text."""
+_TIME = pa.timestamp("ns", "UTC")
+_FIXED = {
+    "machine": pa.string(),
+    "time": _TIME,
+    "end": _TIME,
+    "label": pa.string(),
+    "class": pa.string(),
+    "baseline": pa.int64(),
+    "condition": pa.int32(),
+    "warmup": pa.bool_(),
+    "alarm": pa.bool_(),
+    "sensor_fault": pa.bool_(),
+    "stage": pa.string(),
+    "score": pa.float32(),
+}
+
+
+def export(store: StoreReader, machines: list[str], span: Span, path: Path, as_csv: bool) -> int:
+    """Returns the number of windows."""
+    shapes, types = store.shapes(), dict(_FIXED)
+    for shape in (shapes[n] for machine in machines for n in store.shapes_of(machine)):
+        types |= {
+            name: pa.float64() if at in shape.exact else pa.float32()
+            for at, name in enumerate(shape.features)
+        }
+    schema, count = pa.schema(types, {"brinell_version": "1"}), 0
+    if as_csv:
+        schema = pa.schema(zip(_as_text(pa.array(types)).to_pylist(), types.values(), strict=True))
+    with (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(
+        path, schema
+    ) as writer:
+        for machine in machines:
+            labeller = _Labeller(store, machine)
+            for shape, era, names, records in _runs(store, shapes, machine, span):
+                values = _columns(machine, shape, era, records) | labeller.label(
+                    era, names, records
+                )
+                arrays = [
+                    pa.array(values[name], kind, from_pandas=True)
+                    if name in values
+                    else pa.nulls(len(records), kind)
+                    for name, kind in types.items()
+                ]
+                arrays = [
+                    _as_text(each) if as_csv and each.type == pa.string() else each
+                    for each in arrays
+                ]
+                writer.write_batch(pa.record_batch(arrays, schema=schema))
+                count += len(records)
+    return count
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(cells, f"({_FORMULA})", r"'\1")
+
+
+def _runs(
+    store: StoreReader, shapes: dict[int, Shape], machine: str, span: Span
+) -> Iterator[tuple[Shape, int, list[str], Records]]:
+    alike = itemgetter("shape", "era", "labels")
+    for (number, era, names), chunks in groupby(store.chunks(machine, span), alike):
+        blobs = (row["records"] for row in chunks)
+        while blob := _some(blobs):
+            records = np.frombuffer(blob, shapes[number].dtype)
+            wanted = (
+                (records["time"] >= span[0])
+                & (records["time"] <= span[1])
+                & (records["phase"] != Phase.IDLE)
+            )
+            yield shapes[number], era, json.loads(names), records[wanted]
+
+
+def _some(blobs: Iterator[bytes]) -> bytearray:
+    joined = bytearray()
+    while len(joined) < _BATCH_BYTES and (blob := next(blobs, None)):
+        joined += blob
+    return joined
+
+
+def _columns(machine: str, shape: Shape, era: int, records: Records) -> dict[str, object]:
+    return {
+        **{name: np.ascontiguousarray(records[name]) for name in ("time", "end", "alarm", "score")},
+        "machine": pa.repeat(machine, len(records)),
+        "baseline": np.full(len(records), era),
+        "warmup": records["phase"] == Phase.WARMUP,
+        "sensor_fault": records["faults"].any(axis=1),
+        "stage": stage_names(records["stage"]),
+        **dict(
+            zip(shape.features, np.ascontiguousarray(shape.features_of(records).T), strict=True)
+        ),
+    }
+
+
+class _Labeller:
+    """A person's word comes first, then what the monitor recognised, and then its alarm."""
+
+    def __init__(self, store: StoreReader, machine: str) -> None:
+        self._commands, self._spans = store.commands(machine), []
+        for command in curriculum.standing(self._commands):
+            given = command["arguments"]
+            if command["action"] in ("label", "false") and (
+                story := store.story(given.get("incident", ""))
+            ):
+                label = given.get("name", "normal"), given.get("fault", False)
+                self._spans.append((curriculum.incident_span(story), *label))
+
+    def label(self, era: int, recognised: list[str], records: Records) -> dict[str, object]:
+        condition, judged = records["condition"].copy(), records["phase"] == Phase.JUDGED
+        for gone, kept in curriculum.merges(self._commands, era).items():
+            condition[records["condition"] == gone] = kept
+        names, kinds = (
+            np.full(len(records), "normal", object),
+            np.full(len(records), "normal", object),
+        )
+
+        def put(where: Bools, name: str, fault: bool | None) -> None:
+            names[where], kinds[where] = (
+                name,
+                {True: "fault", False: "normal", None: "unnamed"}[fault],
+            )
+
+        for number in np.unique(condition[records["alarm"]]):
+            put(records["alarm"] & (condition == number), f"condition {number}", None)
+        for name, fault in curriculum.kinds(self._commands, era).items():
+            if name in recognised:
+                put(records["label"] == recognised.index(name), name, fault)
+        for number, (name, fault) in curriculum.names(self._commands, era).items():
+            put(judged & (condition == number), name, fault)
+        for (start, end), name, fault in self._spans:
+            put(
+                records["alarm"] & (records["time"] >= start) & (records["time"] <= end),
+                name,
+                fault,
+            )
+        return {"label": names, "class": kinds, "condition": condition}

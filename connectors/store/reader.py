@@ -1,0 +1,183 @@
+"""Reading the store, beside a running monitor or without one."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from brinell.connectors.database import naming_errors
+from brinell.connectors.store.schema import VERSION, Phase, Records, Shape
+from brinell.core.errors import InputError
+from brinell.core.records import State
+
+EVER = (-(2**63), 2**63 - 1)
+Span = tuple[int, int]
+
+_CHUNK_REACH = "(SELECT coalesce(max(first), ?2) FROM chunks WHERE machine = ?1 AND first <= ?2)"
+_IN_SPAN = f"machine = ?1 AND first BETWEEN {_CHUNK_REACH} AND ?3"
+"""With the chunk that the span begins in."""
+_ALL_BELOW = 20_000
+"""Windows. A longer span is drawn from each stretch's worst chunk."""
+_COMMANDS = """
+    SELECT number, machine, era, action, who, time, arguments, state, outcome, window,
+        (SELECT number FROM commands AS later WHERE later.machine = commands.machine
+            AND undoes = commands.number AND state != 'failed') AS undone_by
+    FROM commands
+"""
+
+
+@contextmanager
+def reading_store(path: Path) -> Iterator["StoreReader"]:
+    if not path.exists():
+        raise InputError(f"{path}: no store is there. Has this line run on this computer?")
+    address = f"{path.resolve().as_uri()}?mode=ro"
+    with naming_errors(path), closing(sqlite3.connect(address, uri=True, timeout=60)) as db:
+        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+            raise InputError(f"{path}: store format {found} needs a newer Brinell")
+        db.row_factory = sqlite3.Row
+        db.execute("BEGIN")  # One view throughout, though the monitor writes on.
+        yield StoreReader(db)
+
+
+class StoreReader:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def _rows(self, query: str, *arguments: object) -> list[State]:
+        return [dict(row) for row in self._db.execute(query, arguments)]
+
+    def shapes(self) -> dict[int, Shape]:
+        found = self._db.execute("SELECT id, shape FROM shapes")
+        return {number: Shape(**json.loads(text)) for number, text in found}
+
+    def _shape_id(self, shape: Shape) -> int:
+        found = self._rows("SELECT id FROM shapes WHERE shape = ?", shape.text)
+        return int(found[0]["id"]) if found else 0
+
+    def _load(self, shape: Shape, chunks: Sequence[int]) -> Records:
+        query = (
+            "SELECT records FROM chunks WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
+        )
+        blobs = [row[0] for row in self._db.execute(query, [json.dumps(list(chunks))])]
+        return np.frombuffer(b"".join(blobs), shape.dtype)
+
+    def span(self, machine: str) -> Span | None:
+        query = "SELECT first, last FROM chunks WHERE machine = ? ORDER BY first {} LIMIT 1"
+        first, last = (self._rows(query.format(order), machine) for order in ("ASC", "DESC"))
+        return (first[0]["first"], last[0]["last"]) if first else None
+
+    def timeline(self, machine: str, shape: Shape, span: Span, points: int) -> Records:
+        """The worst window of each of `points` stretches, so that thinning hides no alarm."""
+        step = max(1, (span[1] - span[0]) // points)
+        where, known = f"FROM chunks WHERE {_IN_SPAN} AND shape = ?4", self._shape_id(shape)
+        few = self._rows(f"SELECT id, windows {where} LIMIT {_ALL_BELOW}", machine, *span, known)
+        if sum(each["windows"] for each in few) >= _ALL_BELOW:
+            worst = f"SELECT id, max(worst) {where} GROUP BY (first - ?2) / ?5"
+            few = self._rows(worst, machine, *span, known, step)
+        records = _within(self._load(shape, [each["id"] for each in few]), span)
+        stretch = (records["time"] - span[0]) // step
+        order = np.lexsort((-np.nan_to_num(records["score"]), ~records["alarm"], stretch))
+        return records[order[np.flatnonzero(np.diff(stretch[order], prepend=-1))]]
+
+    def conditions(self, machine: str, era: int, span: Span = EVER) -> list[State]:
+        return self._rows(
+            "SELECT condition, sum(windows) AS windows, sum(alarms) AS alarms, min(first) AS first,"
+            f" max(last) AS last FROM chunks WHERE {_IN_SPAN} AND last >= ?2 AND era = ?4"
+            " AND phase = ?5 GROUP BY condition",
+            *(machine, *span, era, Phase.JUDGED.value),
+        )
+
+    def era_at(self, machine: str, time: int) -> int | None:
+        found = self._rows(f"SELECT era FROM chunks WHERE {_IN_SPAN}", machine, time, time)
+        return int(found[0]["era"]) if found else None
+
+    def sample(
+        self,
+        machine: str,
+        shape: Shape,
+        era: int,
+        condition: int,
+        most: int,
+        *,
+        span: Span = EVER,
+        alarm: bool | None = None,
+        latest: bool = False,
+        phase: Phase = Phase.JUDGED,
+    ) -> Records:
+        """Up to `most` windows of a condition, in time order: the latest, or from all over."""
+        only = {None: "", True: "AND alarms > 0", False: "AND alarms = 0"}[alarm]
+        query = (
+            f"SELECT id, windows FROM chunks WHERE {_IN_SPAN} AND shape = ?4 AND era = ?5"
+            f" AND condition = ?6 AND phase = ?7 {only} ORDER BY first DESC"
+        )
+        arguments = machine, *span, self._shape_id(shape), era, condition, phase.value
+        found = np.array(list(map(tuple, self._db.execute(query, arguments))), int).reshape(-1, 2)
+        if latest:
+            found = found[: np.searchsorted(np.cumsum(found[:, 1]), 2 * most) + 1]
+        elif len(found) > most:
+            found = found[np.arange(most) * len(found) // most]
+        records = _within(self._load(shape, found[:, 0].tolist()), span)
+        records = _without_tails(records[records["alarm"]] if alarm else records)
+        if latest or len(records) <= most:
+            return records[-most:]
+        return records[np.arange(most) * len(records) // most]
+
+    def chunks(self, machine: str, span: Span = EVER) -> Iterator[sqlite3.Row]:
+        query = f"SELECT shape, era, labels, records FROM chunks WHERE {_IN_SPAN} ORDER BY first"
+        yield from self._db.execute(query, (machine, *span))
+
+    def shapes_of(self, machine: str) -> list[int]:
+        query = "SELECT DISTINCT shape FROM chunks WHERE machine = ?"
+        return [row[0] for row in self._db.execute(query, [machine])]
+
+    def events(self, machine: str, kinds: Sequence[str], most: int) -> list[State]:
+        """Newest first."""
+        query = "SELECT time, body FROM events WHERE machine = ? AND kind = ? ORDER BY time DESC"
+        found = [
+            row for kind in kinds for row in self._rows(f"{query} LIMIT ?", machine, kind, most)
+        ]
+        return [_event(row) for row in sorted(found, key=lambda row: -row["time"])[:most]]
+
+    def story(self, incident: str) -> list[State]:
+        """An incident's events, the one that opened it first."""
+        query = "SELECT time, body FROM events WHERE incident = ? ORDER BY id != incident, rowid"
+        found = [_event(row) for row in self._rows(query, incident)]
+        return found if found and found[0]["kind"] == "incident_opened" else []
+
+    def commands(self, machine: str) -> list[State]:
+        """Oldest first."""
+        return list(map(_command, self._rows(f"{_COMMANDS} WHERE machine = ?", machine)))
+
+    def command(self, number: int) -> State | None:
+        return next(map(_command, self._rows(f"{_COMMANDS} WHERE number = ?", number)), None)
+
+    def lessons(self, number: int) -> bytes | None:
+        blob: bytes | None = self._rows("SELECT lessons FROM commands WHERE number = ?", number)[0][
+            "lessons"
+        ]
+        return blob
+
+
+def _event(row: State) -> State:
+    return {**json.loads(row["body"]), "nanoseconds": row["time"]}
+
+
+def _command(row: State) -> State:
+    return row | {"arguments": json.loads(row["arguments"])}
+
+
+def _within(records: Records, span: Span) -> Records:
+    return records[(records["time"] >= span[0]) & (records["time"] <= span[1])]
+
+
+def _without_tails(records: Records) -> Records:
+    """A condition and an alarm end a few windows late, and those belong to what came next."""
+    if len(records) < 2:
+        return records
+    steps = np.diff(records["time"])
+    visits: list[Any] = np.split(records, np.flatnonzero(steps > 3 * np.median(steps)) + 1)
+    return np.concatenate([each[: len(each) - min(8, len(each) // 4)] for each in visits])

@@ -1,0 +1,199 @@
+"""Writing the store. Windows are there exactly once: a resume cuts them back to its snapshot."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from brinell.connectors.database import Database
+from brinell.connectors.store.schema import TABLES, VERSION, Phase, Records, Shape
+from brinell.core import events
+from brinell.core.outcomes import Assessed, Event, Outcome, Stage
+from brinell.core.records import Forecast
+from brinell.core.services import Retention
+from brinell.models.profile import Profiles
+
+_CHUNK_WINDOWS = 64
+_HELD_BYTES = 2**25
+_BATCH_OVERHEAD = 4000
+"""Bytes of memory that a batch of windows takes besides its features."""
+_MODELS_KEPT = 10
+_DAY = 86_400
+_IN_ALARM = 1e12
+"""Added to a chunk's worst score, so that an alarm outranks any score."""
+
+
+class StoreWriter:
+    def __init__(self, path: Path, profiles: Profiles, retention: Retention) -> None:
+        self.database = Database(path, "store", VERSION, TABLES)
+        self.origin = self.database.origin
+        self._profiles, self._retention = profiles, retention
+        self._held: dict[str, list[Assessed]] = defaultdict(list)
+        self._size, self._lock = 0, threading.RLock()
+        self._shapes: dict[str, tuple[int, Shape]] = {}
+        alike: dict[str, tuple[int, Shape]] = {}
+        with self.database.transaction() as db:
+            for name, profile in profiles.items():
+                if (shape := Shape.of(profile.layout)).text not in alike:
+                    db.execute("INSERT OR IGNORE INTO shapes VALUES (NULL, ?)", [shape.text])
+                    number = self.database.value(
+                        "SELECT id FROM shapes WHERE shape = ?", shape.text
+                    )
+                    alike[shape.text] = number, shape
+                self._shapes[name] = alike[shape.text]
+
+    def keep_history(self) -> None:
+        """For a flow with no snapshot yet: what is stored by now is not its own to cut back."""
+        with self.database.transaction() as db:
+            db.execute("UPDATE base SET chunk = ?", [self._newest()])
+
+    def resume(self, chunk: int | None) -> None:
+        kept = self.database.value("SELECT chunk FROM base") if chunk is None else chunk
+        with self.database.transaction() as db:
+            db.execute("DELETE FROM chunks WHERE id > ?", [kept])
+
+    def add(self, outcomes: list[Outcome]) -> None:
+        with self._lock:
+            for outcome in outcomes:
+                if isinstance(outcome, Assessed):
+                    self._held[outcome.rows.machine].append(outcome)
+                    self._size += outcome.rows.features.nbytes + _BATCH_OVERHEAD
+            if self._size > _HELD_BYTES:
+                self.flush()
+
+    def flush(self, machine: str | None = None) -> None:
+        """Write the windows that are held, of one machine or of all."""
+        with self._lock:
+            names = self._held.keys() & ([machine] if machine else self._held)
+            rows = (row for name in names for row in self._chunks(name, self._held[name]))
+            with self.database.transaction() as db:
+                db.executemany(f"INSERT INTO chunks VALUES (NULL{', ?' * 13})", rows)
+            for name in names:
+                del self._held[name]
+            self._size *= bool(self._held)
+
+    def checkpoint(self) -> int:
+        with self._lock:
+            self.flush()
+            self._forget_old()
+            return self._newest()
+
+    def _newest(self) -> int:
+        return self.database.value("SELECT seq FROM sqlite_sequence WHERE name = 'chunks'")
+
+    def _chunks(self, machine: str, held: list[Assessed]) -> Iterator[tuple[Any, ...]]:
+        (number, shape), now = self._shapes[machine], int(time.time())
+        for (era, labels), alike in groupby(
+            held, lambda each: (each.status.era, each.status.labels)
+        ):
+            records, names = _records(shape, list(alike)), json.dumps(labels)
+            condition, phase, times = records["condition"], records["phase"], records["time"]
+            breaks = (condition[1:] != condition[:-1]) | (phase[1:] != phase[:-1])
+            breaks |= times[1:] < times[:-1]
+            breaks[_CHUNK_WINDOWS - 1 :: _CHUNK_WINDOWS] = True
+            starts = np.concatenate(([0], np.flatnonzero(breaks) + 1))
+            stops, alarm = np.append(starts[1:], len(records)), records["alarm"].astype(int)
+            worst = np.fmin(np.fmax(records["score"], 0), 1e9) + alarm * _IN_ALARM
+            facts = [
+                condition[starts],
+                phase[starts],
+                times[starts],
+                times[stops - 1],
+                stops - starts,
+            ]
+            facts += [np.add.reduceat(alarm, starts), np.maximum.reduceat(worst, starts)]
+            for start, stop, *row in zip(
+                *(each.tolist() for each in (starts, stops, *facts)), strict=True
+            ):
+                yield now, machine, number, era, *row, names, records[start:stop].tobytes()
+
+    def keep_events(self, told: list[Event]) -> None:
+        """An event that comes again after a crash has the same id, and is left out."""
+        with self.database.transaction() as db:
+            for event in told:
+                line, incident = self._profiles[event.machine].line, event.details.get("incident")
+                facts = event.machine, event.time, event.kind, incident, events.to_json(event, line)
+                db.execute(
+                    "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    [events.identify(event, line), int(time.time()), *facts],
+                )
+                if "command" in event.details:
+                    _settle_command(db, event)
+
+    def _forget_old(self) -> None:
+        now, limit = time.time(), self._retention.megabytes * 2**20
+        kept = {"chunks": self._retention.days, "events": self._retention.event_days}
+        with self.database.transaction() as db:
+            for table, days in kept.items():
+                oldest = f"SELECT rowid FROM {table} ORDER BY rowid LIMIT 256"
+                expired = f"DELETE FROM {table} WHERE rowid IN ({oldest}) AND written < ?"
+                # A bounded share each time, so that a shortened retention does not stall the line.
+                for _ in range(400):
+                    if not db.execute(expired, [now - days * _DAY]).rowcount:
+                        break
+            excess = "DELETE FROM chunks WHERE id IN (SELECT id FROM chunks ORDER BY id LIMIT 16)"
+            while self.database.used > limit and db.execute(excess).rowcount:
+                pass
+
+    def close(self) -> None:
+        self.database.close()
+
+
+def _settle_command(db: sqlite3.Connection, event: Event) -> None:
+    number, state = event.details["command"], event.kind.removeprefix("command_")
+    db.execute(
+        "UPDATE commands SET state = ?, outcome = ?, window = ?"
+        " WHERE number = ? AND machine = ? AND ? IN (time, 0)",
+        [state, event.message, event.details.get("window"), number, event.machine, event.time],
+    )
+    if event.model:
+        db.execute("REPLACE INTO models VALUES (?, ?, ?)", [number, event.machine, event.model])
+        newest = "SELECT command FROM models WHERE machine = ?1 ORDER BY command DESC LIMIT ?2"
+        older = f"DELETE FROM models WHERE machine = ?1 AND command NOT IN ({newest})"
+        db.execute(older, [event.machine, _MODELS_KEPT])
+
+
+def _records(shape: Shape, parts: list[Assessed]) -> Records:
+    arrays = [_arrays(part) for part in parts]
+    joined = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+    features, warmup = joined.pop("features"), joined.pop("warmup")
+    records = np.empty(len(features), shape.dtype)
+    records["stage"], records["health"], records["lstm_score"] = Stage.UNKNOWN, np.nan, np.nan
+    with np.errstate(over="ignore"):
+        for name, values in joined.items():
+            records[name] = values
+        records["exact"] = features[:, shape.exact]
+        records["rounded"] = features[:, shape.rounded] if shape.exact else features
+    judged = np.where(warmup < 1, Phase.WARMUP, Phase.JUDGED)
+    records["phase"] = np.where(joined["context"] < 0, Phase.IDLE, judged)
+    if sigmas := [part.forecast.sigmas for part in parts if part.forecast]:
+        forecast = np.repeat([bool(part.forecast) for part in parts], [len(p.rows) for p in parts])
+        records["lstm_score"][forecast] = Forecast.score_of(np.concatenate(sigmas))
+    return records
+
+
+def _arrays(part: Assessed) -> dict[str, Any]:
+    rows, verdicts, wear = part.rows, part.verdicts, part.wear
+    return {
+        "time": rows.time,
+        "end": rows.end,
+        "features": rows.features,
+        "faults": rows.faults,
+        "fresh": rows.fresh,
+        "activity": rows.activity,
+        "condition": verdicts.condition,
+        "alarm": verdicts.alarm,
+        "score": verdicts.score,
+        "warmup": part.warmup,
+        "context": part.context,
+        "label": part.label,
+        "zone": part.zone,
+        **({"stage": wear.stage, "health": wear.health} if wear else {}),
+    }

@@ -1,0 +1,1 @@
+"""Serving HTTP: /metrics and the health checks, to which a monitor adds its console."""

@@ -1,0 +1,181 @@
+"""The console's pages and its JSON API."""
+
+import asyncio
+import time
+from collections import Counter
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from starlette.routing import BaseRoute
+
+from brinell.connectors.database import StorageError
+from brinell.connectors.desk import Desk
+from brinell.connectors.store import curriculum
+from brinell.connectors.web.guard import COOKIE, UPLOAD_PATH, Access
+from brinell.connectors.web.server import Check
+from brinell.console.summary import STATES, worst_first
+from brinell.console.templates import PLOTLY, templates
+from brinell.console.views import Views
+from brinell.core import requests
+from brinell.core.errors import InputError, NotFoundError
+from brinell.core.records import State
+from brinell.core.schema import Name
+from brinell.models.reasons import title
+
+MAX_ROWS = 300
+_PATIENCE_SECONDS = 20
+_STATIC = {
+    "plotly.js": PLOTLY,
+    **{
+        name: files("brinell.console") / "pages" / name
+        for name in ("plots.js", "console.js", "style.css", "console.css")
+    },
+}
+
+
+def console_app(
+    views: Views, desk: Desk, access: Access, unready: Check, routes: list[BaseRoute]
+) -> FastAPI:
+    app = FastAPI(routes=routes, openapi_url=None)
+
+    def page(template: str, status: int = 200, **values: Any) -> Response:
+        shared = {
+            "line": views.board.line,
+            "states": STATES,
+            "trouble": unready(),
+            "title_of": title,
+        }
+        return HTMLResponse(templates().get_template(template).render(**shared, **values), status)
+
+    def fail(request: Request, error: Exception) -> Response:
+        status, message = _explain(error)
+        if request.url.path.startswith("/api/") or request.method != "GET":
+            return JSONResponse({"error": message}, status)
+        return page("error.html", status, message=message)
+
+    for kind in (InputError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, fail)
+
+    @app.get("/")
+    def line(q: str = "") -> Response:
+        machines = worst_first(views.board)
+        matching = [each for each in machines if q.casefold() in each["machine"].casefold()]
+        counts = Counter(each["state"] for each in machines)
+        return page(
+            "line.html", machines=matching[:MAX_ROWS], matching=len(matching), counts=counts, q=q
+        )
+
+    @app.get("/machine")
+    def machine(name: str) -> Response:
+        return page("machine.html", machine=views.machine(name))
+
+    @app.get("/incident")
+    def incident(id: str) -> Response:
+        return page("incident.html", incident=views.incident(id))
+
+    @app.get("/static/{name}")
+    def static(name: str) -> Response:
+        if name not in _STATIC:
+            raise NotFoundError("there is no such file")
+        return FileResponse(str(_STATIC[name]), headers={"Cache-Control": "max-age=3600"})
+
+    @app.get("/login")
+    def login_page() -> Response:
+        return HTMLResponse(templates().get_template("login.html").render())
+
+    @app.post("/login")
+    async def login(request: Request, token: Annotated[str, Body(embed=True)]) -> Response:
+        if not access.accepts(token):
+            await asyncio.sleep(1)
+            return JSONResponse({"error": "That is not this console's token"}, 401)
+        reply, secure = JSONResponse({}), request.headers.get("origin", "").startswith("https:")
+        reply.set_cookie(COOKIE, access.cookie, 30 * 86_400, httponly=True, secure=secure)
+        return reply
+
+    _add_readings(app, views)
+    _add_commands(app, views, desk)
+    return app
+
+
+def _add_readings(app: FastAPI, views: Views) -> None:
+    @app.get("/api/machines")
+    def machines() -> Response:
+        return JSONResponse({"line": views.board.line, "machines": worst_first(views.board)})
+
+    @app.get("/api/machine")
+    def machine(name: str) -> Response:
+        return JSONResponse(views.machine(name))
+
+    @app.get("/api/timeline")
+    def timeline(
+        machine: str,
+        series: int = 0,
+        seconds: Annotated[float, Query(ge=0, le=4e9)] = 0,
+        around: Annotated[int | None, Query(ge=0, lt=2**62)] = None,
+    ) -> Response:
+        return JSONResponse(views.timeline(machine, series, seconds, around))
+
+    @app.get("/api/incident")
+    def incident(id: str) -> Response:
+        return JSONResponse(views.incident(id))
+
+    @app.get("/api/incident/plots")
+    def incident_plots(id: str) -> Response:
+        return JSONResponse(views.incident_plots(id))
+
+
+def _add_commands(app: FastAPI, views: Views, desk: Desk) -> None:
+    def look_up(number: int) -> State:
+        with views.reading() as store:
+            if not (command := store.command(number)):
+                raise NotFoundError(f"there is no command {number}")
+        return command
+
+    def outcome(number: int) -> Response:
+        """A command waits behind any backlog. The answer does not wait for ever."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (command := look_up(number))["state"] == "pending" and time.monotonic() < deadline:
+            time.sleep(0.05)
+        if command["state"] == "failed":
+            return JSONResponse(command | {"error": command["outcome"]}, 409)
+        return JSONResponse(command, 202 if command["state"] == "pending" else 200)
+
+    @app.post("/api/commands")
+    def command(request: Annotated[requests.Request, Body(discriminator="action")]) -> Response:
+        return outcome(desk.take(request))
+
+    @app.get("/api/command")
+    def logged(number: Annotated[int, Query(ge=0, lt=2**62)]) -> Response:
+        return JSONResponse(look_up(number))
+
+    @app.get(UPLOAD_PATH)
+    def conditions(machine: str) -> Response:
+        with views.reading(machine) as store:
+            packed = curriculum.for_a_sister(store, machine)
+        headers = {"Content-Disposition": 'attachment; filename="conditions.safetensors"'}
+        return Response(packed, headers=headers, media_type="application/octet-stream")
+
+    @app.post(UPLOAD_PATH)
+    async def teach(request: Request, machine: str, who: Name) -> Response:
+        packed = await request.body()
+        return await run_in_threadpool(lambda: outcome(desk.take_conditions(machine, who, packed)))
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, RequestValidationError):
+        problems = (
+            f"{each['loc'][-1]}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()
+        )
+        return 400, "; ".join(problems).encode(errors="replace").decode()[:1000]
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    status = (
+        404 if isinstance(error, NotFoundError) else 507 if isinstance(error, StorageError) else 400
+    )
+    return status, str(error)

@@ -1,0 +1,101 @@
+"""An incident's windows among normal ones, on the two features that part them best."""
+
+import numpy as np
+
+from brinell.connectors.store import curriculum
+from brinell.connectors.store.reader import Span, StoreReader
+from brinell.connectors.store.schema import Records
+from brinell.console.plot_data import numbers
+from brinell.core.plant import MIN_WARMUP
+from brinell.core.records import Floats, Ints, State
+from brinell.models import novelty, reasons, reduction, spread
+from brinell.models.lessons import as_rows
+from brinell.models.profile import Profile
+from brinell.models.recogniser import USUAL_MODEL
+from brinell.models.watches import Watch
+
+_GRID = 60
+_SHOWN = 300
+
+
+def feature_map(store: StoreReader, profile: Profile, span: Span, why: list[State]) -> State | None:
+    """The boundary is that of a novelty model fitted to the normal windows on these two alone."""
+    if (era := store.era_at(profile.name, span[0])) is None or not profile.watches[1]:
+        return None
+    examples, named = (
+        curriculum.Examples(store, profile, era),
+        curriculum.names(store.commands(profile.name), era),
+    )
+    culprit = why[0]["channel"] if why else None
+    watch = max(
+        profile.watches[1],
+        key=lambda each: any(
+            profile.layout.columns[i].series == culprit for i in each.view.columns
+        ),
+    )
+
+    def look(records: Records) -> Floats:
+        records = records[novelty.spaced(np.arange(len(records)), _SHOWN)]
+        seen = watch.view(as_rows(profile, examples.described(records)["windows"]))
+        return seen[~np.isnan(seen).all(axis=1)]
+
+    taught = examples.windows([number for number, (_, fault) in named.items() if not fault], False)
+    normal = look(np.concatenate([examples.healthy_windows(list(named)), taught]))
+    during = [
+        each["condition"] for each in store.conditions(profile.name, era, span) if each["alarms"]
+    ]
+    trouble = look(examples.windows(during, True, span))
+    known = np.flatnonzero(~np.isnan(np.concatenate([normal, trouble])).any(axis=0))
+    if len(normal) < MIN_WARMUP or not len(trouble) or len(known) < 2:
+        return None
+
+    pair = _best_pair(normal, trouble, known)
+    least = spread.resolution(normal, watch.view.logarithmic)[pair]
+    centre, deviation = (
+        normal[:, pair].mean(axis=0),
+        np.hypot(normal[:, pair].std(axis=0), least) + 1e-12,
+    )
+    method = profile.machine.detection.method
+    model = novelty.fit(
+        method if method in novelty.KINDS else USUAL_MODEL,
+        (normal[:, pair] - centre) / deviation,
+        np.zeros(len(normal), int),
+    )
+    edges = np.linspace(
+        normal[:, pair].min(axis=0) - 3 * deviation,
+        normal[:, pair].max(axis=0) + 3 * deviation,
+        _GRID,
+    )
+    grid = np.stack(np.meshgrid(*((edges - centre) / deviation).T), axis=-1).reshape(-1, 2)
+    sets = {"normal": normal[:, pair], "incident": trouble[:, pair], "grid": edges}
+    return {
+        "axes": [
+            _axis(profile, watch, at, {k: v[:, side] for k, v in sets.items()})
+            for side, at in enumerate(pair)
+        ],
+        "novelty": novelty.score(model, grid).reshape(_GRID, _GRID).round(3).tolist(),
+    }
+
+
+def _best_pair(normal: Floats, trouble: Floats, known: Ints) -> list[int]:
+    rows, classes = (
+        np.concatenate([normal, trouble])[:, known],
+        np.repeat([0, 1], [len(normal), len(trouble)]),
+    )
+    ranked = np.argsort(-reduction.fisher(rows, classes))[:64]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        unlike = reduction.uncorrelated(rows[:, ranked])
+    return [int(known[ranked[at]]) for at in (unlike[:2] if len(unlike) > 1 else (0, 1))]
+
+
+def _axis(profile: Profile, watch: Watch, at: int, sets: dict[str, Floats]) -> State:
+    title = reasons.title(facts := reasons.in_units(profile, watch, at, np.zeros(1))[1])
+    values = {
+        key: numbers(reasons.in_units(profile, watch, at, each)[0], 6) for key, each in sets.items()
+    }
+    return {
+        "title": title,
+        "unit": facts["unit"],
+        "logarithmic": bool(watch.view.logarithmic[at]),
+        **values,
+    }

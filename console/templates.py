@@ -1,0 +1,36 @@
+"""The pages' templates. Whatever they show is escaped, so users' text stays text."""
+
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+
+from brinell.core.events import show_time
+
+PLOTLY = files("plotly").joinpath("package_data/plotly.min.js")
+
+
+def when(time: int, dated: bool = True) -> str:
+    shown = show_time(time, dated)
+    return shown[:19].replace("T", " ") if isinstance(shown, str) else f"{shown:,.2f} s"
+
+
+def span_in_words(seconds: float) -> str:
+    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+@cache
+def templates() -> jinja2.Environment:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("brinell.console", "pages"), autoescape=True, auto_reload=False
+    )
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    pages.filters |= {"when": when, "span": span_in_words, "kind": _kind_in_words}
+    return pages
+
+
+def _kind_in_words(kind: str) -> str:
+    return kind.replace("warmup", "warm-up").replace("_", " ").capitalize()

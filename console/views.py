@@ -1,0 +1,190 @@
+"""What the console's pages and its API show of a machine and of an incident."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from brinell.connectors.board import Board
+from brinell.connectors.evidence import read_evidence
+from brinell.connectors.store import curriculum
+from brinell.connectors.store.reader import StoreReader, reading_store
+from brinell.connectors.store.schema import Phase, Shape
+from brinell.connectors.store.writer import StoreWriter
+from brinell.console import plot_data
+from brinell.console.feature_map import feature_map
+from brinell.console.summary import summarise
+from brinell.core import events
+from brinell.core.errors import NotFoundError
+from brinell.core.records import SECOND, State
+
+POINTS = 900
+_LISTED = 30
+_OTHER_KINDS = [kind for kind in events.KINDS if not kind.startswith(("incident", "command"))]
+
+
+@dataclass(frozen=True)
+class Views:
+    board: Board
+    store: StoreWriter
+    evidence: Path
+
+    @contextmanager
+    def reading(self, machine: str | None = None) -> Iterator[StoreReader]:
+        if machine:
+            self.store.flush(self.board.profile(machine).name)
+        with reading_store(self.store.database.path) as store:
+            yield store
+
+    def _era(self, machine: str) -> int:
+        standing = self.board.standing(machine)
+        return standing.status.era if standing else self.board.profile(machine).fingerprint
+
+    def machine(self, name: str) -> State:
+        entry, era = self.board.entry(name), self._era(name)
+        layout = entry.profile.layout
+        with self.reading(name) as store:
+            commands, opened = (
+                store.commands(name),
+                store.events(name, ["incident_opened"], _LISTED),
+            )
+            return summarise(entry) | {
+                "series": [
+                    plot_data.series_name(layout, i) for i in plot_data.level_columns(layout)
+                ],
+                "conditions": _conditions(store.conditions(name, era), commands, era),
+                "names": curriculum.kinds(commands, era),
+                "incidents": [_incident(store.story(each["id"]), commands) for each in opened],
+                "events": store.events(name, _OTHER_KINDS, _LISTED),
+                "commands": commands[::-1][: 3 * _LISTED],
+            }
+
+    def timeline(self, name: str, series: int, seconds: float, around: int | None) -> State | None:
+        """The last `seconds` that are stored, or as many about a time. 0 is all."""
+        layout, era = self.board.profile(name).layout, self._era(name)
+        shape, length = Shape.of(layout), int(seconds * SECOND)
+        with self.reading(name) as store:
+            if not (span := store.span(name)):
+                return None
+            end = span[1] if around is None else min(span[1], around + length // 2)
+            span = max(span[0], end - length if length else span[0]), end
+            records, commands = store.timeline(name, shape, span, POINTS), store.commands(name)
+            own = store.era_at(name, span[0]) == era
+        features = shape.features_of(records)
+        rwe = features[:, layout.rwe]
+        points = {
+            key: records[key]
+            for key in ("time", "condition", "alarm", "score", "lstm_score", "stage", "health")
+        }
+        points |= {
+            "warmup": records["phase"] == Phase.WARMUP,
+            "rwe": rwe,
+            "predicted": rwe * np.nan,
+        }
+        points |= {
+            "flags": np.zeros(rwe.shape, bool),
+            "levels": features[:, plot_data.level_columns(layout)],
+        }
+        found = plot_data.timeline(layout, points, dated=True, only=series)
+        # Before a maintenance, the same numbers meant other conditions.
+        names = {n: name for n, (name, _) in curriculum.names(commands, era).items()} if own else {}
+        return found and found | {"names": names}
+
+    def incident(self, incident: str) -> State:
+        with self.reading() as store:
+            story = self._story(store, incident)
+            machine = story[0]["machine"]
+            commands, layout = store.commands(machine), self.board.profile(machine).layout
+        found = _incident(story, commands)
+        series = [plot_data.series_name(layout, i) for i in plot_data.level_columns(layout)]
+        culprit = next((each["channel"] for each in found["reasons"]), None)
+        return found | {
+            "events": story,
+            "series": series.index(culprit) if culprit in series else 0,
+            "now": summarise(self.board.entry(machine)),
+            "names": curriculum.kinds(commands, self._era(machine)),
+        }
+
+    def incident_plots(self, incident: str) -> State:
+        found = self.incident(incident)
+        profile = self.board.profile(found["machine"])
+        with self.reading(profile.name) as store:
+            ends = store.events(profile.name, ["warmup_done"], _LISTED)
+            span = curriculum.incident_span(found["events"])
+            mapped = feature_map(store, profile, span, found["reasons"])
+        baseline = next((each["id"] for each in ends if each["nanoseconds"] <= span[0]), "none")
+        windows = {
+            "incident": read_evidence(self.evidence, incident),
+            "normal": read_evidence(self.evidence, baseline),
+        }
+        named = [each["channel"] for each in found["reasons"]]
+        channel = next(
+            (name for name in [*named, *windows["incident"]] if name in windows["incident"]), None
+        )
+        rate, diagnosed = profile.machine.lead_sensor.rate, found["diagnosis"]
+        signal = profile.machine.signals.get(channel or "")
+        return {
+            "channel": channel,
+            "unit": signal.unit if signal else "",
+            "windows": {
+                key: plot_data.waveform(each[channel], rate)
+                for key, each in windows.items()
+                if channel in each
+            },
+            "diagnosis": diagnosed
+            and plot_data.diagnosis(diagnosed, read_evidence(self.evidence, diagnosed["id"])),
+            "map": mapped,
+        }
+
+    @staticmethod
+    def _story(store: StoreReader, incident: str) -> list[State]:
+        if not (story := store.story(incident)):
+            raise NotFoundError("there is no such incident, or it is older than the store keeps")
+        return story
+
+
+def _conditions(stored: list[State], commands: list[State], era: int) -> list[State]:
+    merged, names, found = (
+        curriculum.merges(commands, era),
+        curriculum.names(commands, era),
+        dict[int, State](),
+    )
+    for each in stored:
+        number = merged.get(own := int(each["condition"]), own)
+        name, fault = names.get(number) or (None, None)
+        row = found.setdefault(
+            number,
+            each | {"condition": number, "windows": 0, "alarms": 0, "name": name, "fault": fault},
+        )
+        row |= {key: row[key] + each[key] for key in ("windows", "alarms")}
+        row |= {"first": min(row["first"], each["first"]), "last": max(row["last"], each["last"])}
+    recent = sorted(found.values(), key=lambda each: (not each["name"], -each["last"]))[
+        : 2 * _LISTED
+    ]
+    return sorted(recent, key=lambda each: each["condition"])
+
+
+def _incident(story: list[State], commands: list[State]) -> State:
+    opened, latest = story[0], {each["kind"]: each for each in story}
+    own = [
+        each
+        for each in curriculum.standing(commands)
+        if each["arguments"].get("incident") == opened["id"] and each["action"] != "undo"
+    ]
+    done = {each["action"]: each for each in own}
+    told = next((each["name"] for each in reversed(story) if "name" in each), None)
+    worst, resolved = latest.get("incident_escalated", opened), latest.get("incident_resolved")
+    return {
+        **{
+            key: opened[key] for key in ("id", "machine", "time", "nanoseconds", "onset", "message")
+        },
+        **{key: worst[key] for key in ("level", "reasons", "components")},
+        "resolved": resolved and resolved["time"],
+        "seconds": resolved and (resolved["nanoseconds"] - opened["nanoseconds"]) / SECOND,
+        "name": done["label"]["arguments"]["name"] if "label" in done else told,
+        "acknowledged_by": done["ack"]["who"] if "ack" in done else None,
+        "called_false_by": done["false"]["who"] if "false" in done else None,
+        "diagnosis": latest.get("diagnosed"),
+    }

@@ -1,0 +1,149 @@
+"""The records that leave the flow."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brinell.core.records import (
+    Activity,
+    Bools,
+    Floats,
+    Forecast,
+    Ints,
+    Receipt,
+    Rows,
+    State,
+    Verdicts,
+)
+
+
+class Stage(IntEnum):
+    UNKNOWN = -1
+    REGULAR = 0
+    DEGRADED = 1
+    CRITICAL = 2
+
+
+ZONES = "ABCD"
+
+
+def stage_names(stages: Ints) -> NDArray[np.object_]:
+    return np.array(["regular", "degraded", "critical", None])[stages]
+
+
+@dataclass(frozen=True, slots=True)
+class Wear:
+    """For each window."""
+
+    stage: Ints
+    health: Floats
+    """Vibration as a multiple of the machine's own early level."""
+    life: Floats
+    """[window, 2]: the fewest and the most running hours left. NaN where that is unknown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """What changes only with an event."""
+
+    era: int = 0
+    """Tells one baseline from the next. Each numbers its conditions from 0."""
+    incident: str = ""
+    level: int = 0
+    """0 with no incident, 1 when it opens, and one more for each escalation."""
+    acknowledged: bool = False
+    name: str = ""
+    """The known fault that the incident shows."""
+    diagnosis: str = ""
+    shelved_until: int = 0
+    labels: tuple[str, ...] = ()
+    faults: int = 0
+    """The labels begin with this many faults."""
+    stage_basis: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Assessed:
+    """Windows with all that is known of them."""
+
+    rows: Rows
+    forecast: Forecast | None
+    verdicts: Verdicts
+    warmup: Floats
+    """The share of the warm-up done before each window: 1 from the first that is judged."""
+    context: Ints
+    """Negative while the machine is off, settling or between contexts."""
+    components: dict[str, Bools]
+    """Each named component's alarm."""
+    label: Ints
+    """A place in `status.labels`, or -1 where the window is of no named condition."""
+    zone: Ints
+    """A place in `ZONES`, or -1."""
+    wear: Wear | None = None
+    status: Status = Status()
+    """As of the last window."""
+
+    @property
+    def machine(self) -> str:
+        return self.rows.machine
+
+    def standing(self) -> "Standing":
+        label, wear = int(self.label[-1]), self.wear
+        return Standing(
+            self.machine,
+            int(self.rows.end[-1]),
+            bool(self.verdicts.alarm[-1]),
+            int(self.verdicts.condition[-1]),
+            self.status.labels[label] if label >= 0 else "",
+            float(self.warmup[-1]),
+            bool(self.rows.activity[-1] != Activity.OFF.value),
+            bool(np.isfinite(self.verdicts.score[-1])),
+            self.rows.faults[-1].tolist(),
+            {name: bool(alarm[-1]) for name, alarm in self.components.items()},
+            int(self.zone[-1]),
+            int(wear.stage[-1]) if wear else Stage.UNKNOWN.value,
+            wear.life[-1].tolist() if wear and np.isfinite(wear.life[-1, 0]) else [],
+            self.status,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something a person may want to be told."""
+
+    machine: str
+    time: int
+    kind: str
+    message: str
+    subject: str = ""
+    """Tells apart events of one kind at one time: a channel, a sensor or a command."""
+    details: State = field(default_factory=dict)
+    evidence: dict[str, Floats] | None = field(default=None, compare=False)
+    """The columns of a file to keep with it."""
+    model: bytes | None = field(default=None, compare=False)
+    """What a retraining made, for the store."""
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """Where a machine stands. Given on resuming, so that a restart never reads as healthy."""
+
+    machine: str
+    end: int
+    alarm: bool
+    condition: int
+    label: str
+    warmup: float
+    running: bool
+    judged: bool
+    faults: list[int]
+    components: dict[str, bool]
+    zone: int
+    stage: int
+    life: list[float]
+    status: Status
+
+
+Outcome = Assessed | Event | Standing | Receipt

@@ -1,0 +1,71 @@
+"""What a person may ask of a machine, as the console's API and the shell commands send it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, field_validator, model_validator
+
+from brinell.core.schema import Name, Table
+
+Number = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+IncidentId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+LONGEST_SHELF = timedelta(days=366)
+
+
+class _Request(Table):
+    machine: Name
+    who: Name
+
+
+class Label(_Request):
+    action: Literal["label"]
+    name: Name
+    kind: Literal["normal", "fault"]
+    condition: Number | None = None
+    incident: IncidentId | None = None
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _trimmed(cls, name: object) -> object:
+        return name.strip() if isinstance(name, str) else name
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if self.condition is not None and self.incident is not None:
+            raise ValueError("give condition or incident, not both")
+        return self
+
+
+class Merge(_Request):
+    action: Literal["merge"]
+    condition: Number
+    into: Number
+
+
+class Acknowledge(_Request):
+    action: Literal["ack", "false"]
+    incident: IncidentId | None = None
+
+
+class Shelve(_Request):
+    action: Literal["shelve"]
+    until: AwareDatetime
+
+    @field_validator("until")
+    @classmethod
+    def _soon(cls, until: datetime) -> datetime:
+        if not timedelta(0) < until - datetime.now(UTC) <= LONGEST_SHELF:
+            raise ValueError("give a time within the next year")
+        return until
+
+
+class Reset(_Request):
+    action: Literal["reset"]
+
+
+class Undo(_Request):
+    action: Literal["undo"]
+    command: Number
+
+
+Request = Label | Merge | Acknowledge | Shelve | Reset | Undo
