@@ -3,7 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv/.peers
 
-.PHONY: setup demo test lint format constraints bench bench-quality
+.PHONY: setup demo test lint format constraints deploy-files check-deploy chaos test-console \
+	bench bench-quality
 
 setup: $(READY)
 
@@ -18,7 +19,19 @@ demo: $(READY)
 	$(BIN)/brinell demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
+
+test-console: $(READY)
+	SCREENSHOTS=build/screenshots $(BIN)/pytest tests/test_console.py
+
+chaos: $(READY)
+	CHAOS=full $(BIN)/pytest --numprocesses 2 --timeout 1200 -rP --show-capture=stderr tests/test_chaos.py
+
+check-deploy: $(READY)
+	CI=true $(BIN)/pytest tests/test_deploy.py
+
+deploy-files: $(READY)
+	$(BIN)/python deploy/generate.py
 
 # mypy and import-linter need the folders under the name that they install as.
 lint: $(READY)

@@ -35,12 +35,12 @@ Press Ctrl-C to stop.
 
 def demo(port: int, kafka: str | None, state: Path | None, stop: Flag) -> None:
     tables = tomllib.loads(files("brinell.cli").joinpath("demo.toml").read_text(encoding="utf-8"))
-    with socket.create_server((HOST, 0)) as spare:
-        tables["buses"]["cell"]["port"] = spare.getsockname()[1]
+    tables["buses"]["cell"]["port"] = _spare_port()
     if kafka:
         # Topics of its own, or it would begin by reading the last demo's fault.
         tables["kafka"] = {"bootstrap": kafka, "prefix": f"brinell-demo-{secrets.token_hex(3)}"}
 
+        tables["lines"]["demo"]["gateway_port"] = _spare_port()
     if state:
         tables["state"] = str(state.resolve())
 
@@ -54,6 +54,11 @@ def demo(port: int, kafka: str | None, state: Path | None, stop: Flag) -> None:
             if stop.is_set():
                 return
         if kafka:
-            stack.enter_context(beside(lambda: gateway(plant, "demo", stop, None), stop))
+            stack.enter_context(beside(lambda: gateway(plant, "demo", stop, Serving(HOST, None)), stop))
         welcome = _WELCOME.format(host=HOST, port=port)
         run(plant, "demo", stop, Serving(HOST, port), on_ready=lambda: print(welcome, flush=True))
+
+
+def _spare_port() -> int:
+    with socket.create_server((HOST, 0)) as spare:
+        return int(spare.getsockname()[1])

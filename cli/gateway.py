@@ -29,7 +29,7 @@ from brinell.models.profile import Profile
 log = logging.getLogger(__name__)
 
 
-def gateway(plant: Plant, line: str, stop: Flag, serving: Serving | None) -> None:
+def gateway(plant: Plant, line: str, stop: Flag, serving: Serving) -> None:
     assert plant.kafka
     check_pollable(plant, line)
     state, topic = StateFolder(plant.state / line), plant.kafka.signals_topic(line)
@@ -37,8 +37,7 @@ def gateway(plant: Plant, line: str, stop: Flag, serving: Serving | None) -> Non
     with ExitStack() as stack:
         stack.enter_context(state.held_by("gateway"))
         spool = stack.enter_context(open_spool(plant, state, "signals", pipeline))
-        if serving:
-            stack.enter_context(_serving(plant, pipeline, serving))
+        stack.enter_context(_serving(plant, pipeline, serving))
         pipeline.broker = stack.enter_context(forwarding(plant, spool, topic, pipeline, stop))
         stack.enter_context(polling(plant, spool, pipeline, stop))
         log.info("Publishing line %s to %s at %s", line, topic, plant.kafka.bootstrap)

@@ -26,13 +26,13 @@ def feature_map(store: StoreReader, profile: Profile, span: Span, why: list[Stat
         curriculum.Examples(store, profile, era),
         curriculum.names(store.commands(profile.name), era),
     )
-    culprit = why[0]["channel"] if why else None
-    watch = max(
-        profile.watches[1],
-        key=lambda each: any(
-            profile.layout.columns[i].series == culprit for i in each.view.columns
-        ),
-    )
+    culprits = {each["channel"] for each in why}
+
+    def suitability(watch: Watch) -> tuple[bool, bool]:
+        series = {profile.layout.columns[index].series for index in watch.view.columns}
+        return len(watch.view.columns) > 1, bool(series & culprits)
+
+    watch = max(profile.watches[1], key=suitability)
 
     def look(records: Records) -> Floats:
         records = records[novelty.spaced(np.arange(len(records)), _SHOWN)]

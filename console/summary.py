@@ -3,7 +3,8 @@
 import time
 
 from brinell.connectors.board import Board, Entry
-from brinell.console.templates import span_in_words, when
+from brinell.console.templates import when
+from brinell.core.events import span_in_words
 from brinell.core.outcomes import ZONES, Stage, Standing
 from brinell.core.records import State
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import jinja2
 
-from brinell.core.events import show_time
+from brinell.core.events import show_time, span_in_words
 
 PLOTLY = files("plotly").joinpath("package_data/plotly.min.js")
 
@@ -13,13 +13,6 @@ PLOTLY = files("plotly").joinpath("package_data/plotly.min.js")
 def when(time: int, dated: bool = True) -> str:
     shown = show_time(time, dated)
     return shown[:19].replace("T", " ") if isinstance(shown, str) else f"{shown:,.2f} s"
-
-
-def span_in_words(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
 
 
 @cache

@@ -46,6 +46,12 @@ def show_time(time: int, dated: bool) -> str | float:
     return (_EPOCH + timedelta(microseconds=_microseconds(time))).isoformat()
 
 
+def span_in_words(seconds: float) -> str:
+    units = (86_400, "days"), (3600, "hours"), (60, "minutes")
+    size, unit = next((each for each in units if seconds >= 2 * each[0]), (1, "s"))
+    return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}"
+
+
 def to_json(event: Event, line: str, dated: bool = True) -> str:
     details = event.details
     if "onset" in details:

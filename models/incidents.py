@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brinell.core.events import derive_id
+from brinell.core.events import derive_id, span_in_words
 from brinell.core.outcomes import Assessed, Event
 from brinell.core.records import SECOND, Rows, State
 from brinell.models import reasons
@@ -93,7 +93,7 @@ class Incidents:
         if kind == "incident_resolved":
             self.open = None
             lasted = ((self._last_alarm or 0) - incident["opened"]) / SECOND
-            message = f"Back to normal. The trouble lasted {_in_words(lasted)}"
+            message = f"Back to normal. The trouble lasted {span_in_words(lasted)}"
             return Event(profile.name, time, kind, message, details=details)
 
         knowledge, label = self._assessor.knowledge, assessed.label[row]
@@ -194,10 +194,3 @@ class Incidents:
         self.open = state["open"] and dict(state["open"])
         self._last_alarm, self._known_conditions = state["last_alarm"], state["known_conditions"]
         self.shelved_until = state["shelved_until"]
-
-
-def _in_words(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.1f} s"

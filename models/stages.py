@@ -31,16 +31,16 @@ _RESHAPED = np.log(1.3)
 
 # Each channel's indicators are its level, its kurtosis and then its wavelet bands.
 _LEVEL, _KURTOSIS, _BANDS = range(3)
-_SUM, _SLOW, _LOW, _LOUDEST, _JUMPS, _LAGGED = range(6)
+_SUM, _SLOW, _LOW, _LOUDEST, _JUMPS, _LANDING, _LAGGED = range(7)
 _WINDOWS, _ALARMS, _STAGE, _QUIET, _HEALTH, _CREEPING = range(6)
 
 
 def start(channels: int, bands: int) -> Arrays:
     tracks = np.full((_LAGGED + 1, channels, _BANDS + bands), np.nan)
-    tracks[[_SUM, _JUMPS]] = 0
+    tracks[[_SUM, _JUMPS, _LANDING]] = 0
     return {
         "tracks": tracks,
-        "recent": np.full((channels, _BANDS + bands, _SETTLED), np.nan),
+        "recent": np.full((channels, _BANDS + bands, 2 * _SETTLED), np.nan),
         "counts": np.zeros(channels),
         "tally": np.zeros(_CREEPING + 1),
     }
@@ -76,14 +76,20 @@ def _lower_quartile(values: Floats, work: Floats) -> float:
 def _settle(tracks: Floats, recent: Floats, normal: bool, work: Floats) -> None:
     for channel in range(recent.shape[0]):
         for at in range(recent.shape[1]):
-            if np.isnan(recent[channel, at, 0]):
+            older, newer = recent[channel, at, :_SETTLED], recent[channel, at, _SETTLED:]
+            if np.isnan(newer[0]):
                 continue
-            slow, track = _lower_quartile(recent[channel, at], work), tracks[:, channel, at]
+            slow, track = _lower_quartile(newer, work), tracks[:, channel, at]
             if np.isnan(track[_SLOW]):
                 track[_SLOW:] = slow
-                track[_JUMPS] = 0
-            if abs(slow - track[_SLOW]) > _JUMP:
+                track[_JUMPS] = track[_LANDING] = 0
+            # A quartile drifts for some steps before and after it jumps, and that is the jump too.
+            if track[_LANDING]:
                 track[_JUMPS] += slow - track[_SLOW]
+                track[_LANDING] -= 1
+            elif abs(slow - track[_SLOW]) > _JUMP and not np.isnan(older[0]):
+                track[_JUMPS] += slow - _lower_quartile(older, work)
+                track[_LANDING] = _SETTLED // 3
             track[_SLOW], track[_LOW] = slow, min(track[_LOW], slow)
             track[_JUMPS] = min(max(track[_JUMPS], 0.0), slow - track[_LOW])
             track[_LAGGED] += (slow - track[_LAGGED]) / _RECENT
@@ -174,7 +180,7 @@ def follow(
             for channel in range(len(columns)):
                 for at in range(recent.shape[1] if counts[channel] else 0):
                     history = recent[channel, at]
-                    for i in range(_SETTLED - 1):
+                    for i in range(len(history) - 1):
                         history[i] = history[i + 1]
                     history[-1] = tracks[_SUM, channel, at] / counts[channel]
             alarm = 2 * tally[_ALARMS] > tally[_WINDOWS]

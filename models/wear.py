@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from brinell.core.events import span_in_words
 from brinell.core.outcomes import Event, Stage, Wear
 from brinell.core.records import Bools, Floats, Ints, Rows, Segment, State
 from brinell.models import life, stage_model, stages
@@ -87,7 +88,7 @@ class WearTracker:
         left = [float(f"{each:.2g}") for each in hours] if np.isfinite(hours[0]) else None
         details = {"stage": stage, "basis": self.basis, "life_hours": left}
         if left:
-            message += f". It may last {left[0]:g} to {left[1]:g} more running hours"
+            message += ". It may run for another {} to {}".format(*map(span_in_words, hours * 3600))
         return Event(rows.machine, int(rows.time[row]), "stage_changed", message, details=details)
 
     def snapshot(self) -> State:

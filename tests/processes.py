@@ -1,30 +1,41 @@
 """Real processes on loopback. Each is ended by whoever started it."""
 
+import itertools
+import json
+import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-import urllib.request
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from pathlib import Path
 
+import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 BRINELL = str(Path(sys.executable).parent / "brinell")
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+client = httpx.Client(trust_env=False, timeout=60)
+
+
+# Below the range that the system hands out by itself, and apart for each process.
+_ports = itertools.cycle(range(10_000 + os.getpid() % 100 * 200, 10_200 + os.getpid() % 100 * 200))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    return None
 
 
 def wait_for(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(OSError):
+        with suppress(OSError, httpx.TransportError):
             if result := condition():
                 return result
         time.sleep(0.1)
@@ -32,8 +43,17 @@ def wait_for(condition, what, seconds=60):
 
 
 def fetch(port, path):
-    with _direct.open(f"http://127.0.0.1:{port}{path}", timeout=10) as reply:
-        return reply.read().decode()
+    reply = client.get(f"http://127.0.0.1:{port}{path}")
+    assert reply.is_success, reply.text
+    return reply.text
+
+
+def status(port, path):
+    return client.get(f"http://127.0.0.1:{port}{path}").status_code
+
+
+def post(port, path, body):
+    return client.post(f"http://127.0.0.1:{port}{path}", json=body)
 
 
 def metric(port, name, **labels):
@@ -67,14 +87,14 @@ class Process:
     def output(self):
         return self._log.read_text()
 
-    def says(self, text):
+    def says(self, text, seconds=60):
         def said():
             ended = self.popen.poll() is not None
             found = text in self.output
             assert found or not ended, self.output
             return found
 
-        return wait_for(said, repr(text))
+        return wait_for(said, repr(text), seconds)
 
     def stop(self, how=signal.SIGTERM):
         self.popen.send_signal(how)
@@ -104,3 +124,35 @@ class Broker:
 
     def down(self):
         self._process.stop()
+
+    def front(self, **settings):
+        """The address of a `front.py` before it."""
+        port, script = free_port(), Path(__file__).with_name("front.py")
+        self._start(sys.executable, script, port, self._port, json.dumps(settings)).says("Listening")
+        return f"127.0.0.1:{port}"
+
+
+class Receiver(ThreadingHTTPServer):
+    """A webhook's other end. It answers with `statuses` in turn, and then with 200."""
+
+    def __init__(self, statuses=()):
+        self.calls, statuses = [], list(statuses)
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(call):  # noqa: N805
+                body, code = call.rfile.read(int(call.headers["Content-Length"])), statuses.pop(0) if statuses else 200
+                self.calls.append((code, call.headers, json.loads(body)))
+                call.send_response(code)
+                call.send_header("Content-Length", "0")
+                call.end_headers()
+
+            def log_message(call, *_):  # noqa: N805
+                pass
+
+        super().__init__(("127.0.0.1", free_port()), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/hook"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    @property
+    def accepted(self):
+        return [event for code, _, event in self.calls if code == 200]

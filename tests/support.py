@@ -26,9 +26,9 @@ ROOT = Path(__file__).parent.parent
 RATE, WINDOW = 1000, 256
 
 
-def program(name):
+def program(name, *other_names):
     """An outside program. Its absence is a skip on a laptop and a failure in CI."""
-    if path := shutil.which(name):
+    if path := next(filter(None, map(shutil.which, (name, *other_names))), None):
         return path
     if os.environ.get("CI"):
         pytest.fail(f"{name} is not installed")

@@ -3,8 +3,6 @@
 import json
 import signal
 import socket
-import subprocess
-import time
 from base64 import b64decode
 from collections import defaultdict
 from contextlib import closing
@@ -20,32 +18,11 @@ from brinell.connectors.model_file import load_line
 from brinell.connectors.wire import Codec
 from brinell.core.plant_file import load_plant
 from brinell.core.records import SECOND
+from plants import drain, failing, modelled, ring, topic, write_plant
 from processes import BRINELL, brinell, fetch, free_port, metric, wait_for
 from support import ROOT, program, recordings
 
 RULES = ROOT / "deploy/prometheus/rules.yml"
-
-
-def ring(rate, window, device, **channels):
-    tables = {
-        name: {"address": 100 + 32_000 * number, "scale": scale, "unit": "g"}
-        for number, (name, scale) in enumerate(channels.items())
-    }
-    buffer = {"counter": 0, "samples": 32_000}
-    return {"bus": "b", "device_id": device, "rate": rate, "ring": buffer, "channels": tables} | {
-        "window": {"length": window}
-    }
-
-
-def modelled(device=1, **simulate):
-    oil = {"oil": {"address": 10, "unit": "degC", "scale": 0.01}}
-    slow = {"bus": "b", "device_id": device, "rate": 5, "channels": oil}
-    sensors = {"vibration": ring(8000, 512, device, x=0.0005), "slow": slow}
-    return {"warmup": 60, "sensors": sensors, "simulate": simulate}
-
-
-def failing(device=1):
-    return modelled(device, fault="outer", fault_at="7s", fault_growth="2s")
 
 
 def recorded(device=1):
@@ -55,26 +32,6 @@ def recorded(device=1):
     sensor["channels"]["drive_end"]["address"], sensor["ring"]["samples"] = 100, 65_000
     simulate = {"recordings": {"vibration": list(map(str, files))}}
     return {"warmup": 60, "sensors": {"vibration": sensor}, "simulate": simulate}
-
-
-def write_plant(folder, lines, **tables):
-    buses = {"b": {"host": "127.0.0.1", "port": free_port()}}
-    (folder / "plant.toml").write_text(tomli_w.dumps({"buses": buses, "lines": lines} | tables))
-    return folder / "plant.toml"
-
-
-def topic(kafka, name):
-    with closing(KafkaConsumer(bootstrap_servers=kafka["bootstrap"])) as consumer:
-        name, found = f"{kafka['prefix']}.{name}", []
-        partitions = [
-            TopicPartition(name, number) for number in consumer.partitions_for_topic(name)
-        ]
-        consumer.assign(partitions)
-        consumer.seek_to_beginning()
-        ends = consumer.end_offsets(partitions)
-        while any(consumer.position(each) < ends[each] for each in partitions):
-            found += [record.value for batch in consumer.poll(500).values() for record in batch]
-    return found
 
 
 def save_samples(plant, line, payloads, folder):
@@ -102,14 +59,6 @@ def outputs(folder):
     return table, sorted(events, key=lambda event: (event["machine"], event["time"], event["kind"]))
 
 
-def drain(port):
-    """Until the monitor has gone a while without a new window. Importing torch may be a pause."""
-    counts = []
-    while len(counts) < 8 or len(set(counts[-8:])) > 1:
-        counts.append(metric(port, "brinell_windows_total"))
-        time.sleep(0.5)
-
-
 def firing(port):
     alerts = json.loads(fetch(port, "/api/v1/alerts"))["data"]["alerts"]
     return [each["labels"] for each in alerts if each["state"] == "firing"]
@@ -130,7 +79,7 @@ def test_from_a_register_to_an_alert_and_the_same_in_replay(pump, kafka, start, 
     monitor = start(BRINELL, "run", plant, "--port", port, "--record", "live")
     simulator.says("Simulating")
     monitor.says("Monitoring")
-    gateway = start(BRINELL, "gateway", plant)
+    gateway = start(BRINELL, "gateway", plant, "--port", free_port())
 
     labels = {"alertname": "MachineAlarm", "line": "a", "machine": "pump", "severity": "warning"}
     wait_for(lambda: labels in firing(web), "the alert")
@@ -138,7 +87,7 @@ def test_from_a_register_to_an_alert_and_the_same_in_replay(pump, kafka, start, 
     assert metric(port, "brinell_alarm", machine="fan") == 0
     assert metric(port, "brinell_level", machine="fan", unit="degC") == pytest.approx(55, abs=1)
     assert metric(port, "brinell_rwe", machine="fan") == pytest.approx(1)
-    for name in ("condition", "score", "rms", "data_age_seconds", "latency_seconds_count"):
+    for name in ("condition", "velocity_mm_per_second", "score", "rms", "data_age_seconds", "latency_seconds_count"):
         assert metric(port, f"brinell_{name}") > 0
     gateway.stops_cleanly()
     drain(port)
@@ -160,28 +109,6 @@ def test_from_a_register_to_an_alert_and_the_same_in_replay(pump, kafka, start, 
     assert sorted(map(json.loads, topic(kafka, "a.events")), key=events.index) == events
 
 
-def test_a_monitor_that_is_killed_again_and_again_tells_the_same_events(kafka, start, tmp_path):
-    lines = {"a": {"machines": {"pump": failing()}}}
-    plant, port = write_plant(tmp_path, lines, kafka=kafka, snapshot_seconds=1), free_port()
-    start(BRINELL, "simulate", plant).says("Simulating")
-    gateway = start(BRINELL, "gateway", plant)
-    for seconds in (1.3, 2.4, 0.2, 1.7):
-        monitor = start(BRINELL, "run", plant, "--port", port)
-        wait_for(lambda: metric(port, "brinell_windows_total"), "windows")
-        time.sleep(seconds)
-        monitor.stop(signal.SIGKILL)
-    monitor = start(BRINELL, "run", plant, "--port", port)
-    wait_for(lambda: metric(port, "brinell_incident_level"), "the incident")
-    gateway.stops_cleanly()
-    drain(port)
-    monitor.stops_cleanly()
-
-    save_samples(plant, "a", topic(kafka, "a.signals"), tmp_path)
-    brinell("replay", "pump", "--plant", plant, "--out", "replayed", cwd=tmp_path, check=True)
-    unbroken = (tmp_path / "replayed/events.jsonl").read_bytes().splitlines()
-    assert set(topic(kafka, "a.events")) == set(unbroken)
-
-
 def test_features_only_gives_the_same_results_in_fewer_bytes(kafka, start, tmp_path):
     lines = {}
     for device, publish in enumerate(("raw", "features"), 1):
@@ -190,13 +117,12 @@ def test_features_only_gives_the_same_results_in_fewer_bytes(kafka, start, tmp_p
         lines[publish] = {"publish": publish, "machines": {"pump": pump}}
     plant, ports = write_plant(tmp_path, lines, kafka=kafka), {line: free_port() for line in lines}
     start(BRINELL, "simulate", plant).says("Simulating")
-    gateways = [start(BRINELL, "gateway", plant, "--line", line) for line in lines]
+    gateways = start(BRINELL, "gateway", plant)
     for line, port in ports.items():
         monitor = start(BRINELL, "run", plant, "--line", line, "--port", port, "--record", line)
         wait_for(lambda port=port: metric(port, "brinell_windows_total") > 200, "windows")
         monitor.stops_cleanly()
-    for gateway in gateways:
-        gateway.stops_cleanly()
+    gateways.stops_cleanly()
 
     (raw, raw_events), (thin, thin_events) = (outputs(tmp_path / line) for line in lines)
     assert raw[:200].drop_columns(["time", "end"]).equals(thin[:200].drop_columns(["time", "end"]))
@@ -235,7 +161,7 @@ def test_a_corrupt_message_and_a_broker_outage_lose_nothing(own_broker, start, t
     monitor.stops_cleanly()
 
     steps = np.diff(outputs(tmp_path / "live")[0]["time"].cast("int64"))
-    assert steps == pytest.approx(0.064 * SECOND, rel=0.1)
+    assert steps == pytest.approx(0.08 * SECOND, rel=0.1)
     assert "messages_lost" not in monitor.output
     assert monitor.output.count("Skipped the message") == 1
     kept = json.loads((tmp_path / "brinell-state/a/rejected.jsonl").read_text().splitlines()[0])
@@ -279,24 +205,9 @@ def test_a_port_in_use_is_one_clear_message(tmp_path):
         done = brinell("run", plant, "--port", port)
     assert done.returncode == 1
     assert done.stderr.splitlines() == [
-        f"error: cannot serve /metrics on 127.0.0.1:{port}: Address already in use. "
+        f"error: cannot serve on 127.0.0.1:{port}: Address already in use. "
         "Choose another --port"
     ]
-
-
-def test_the_demo_catches_its_fault_through_a_broker(kafka, start):
-    port = free_port()
-    demo = start(BRINELL, "demo", "--port", port, "--kafka", kafka["bootstrap"])
-    demo.says(f"http://127.0.0.1:{port}/metrics")
-    demo.says("pump: Getting worse")
-    assert metric(port, "brinell_events_total", kind="warmup_done") == 3
-    assert metric(port, "brinell_events_total", kind="incident_opened") == 1
-    demo.stops_cleanly(signal.SIGINT)
-
-
-def test_the_alert_rules():
-    for command in (["check", "config", "prometheus.yml"], ["test", "rules", "rules_test.yml"]):
-        subprocess.run([program("promtool"), *command], cwd=RULES.parent, check=True)
 
 
 def test_damaged_state_is_one_clear_message(tmp_path):

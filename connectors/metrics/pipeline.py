@@ -21,6 +21,7 @@ from brinell.core.records import SECOND
 
 MEANINGS = machines.MEANINGS | {
     "line_info": "Where the line's console is",
+    "watching": "1 once the line's flow has resumed",
     "events_total": "Events raised",
     "messages_total": "Messages read",
     "lag_messages": "Messages not yet read",
@@ -64,7 +65,7 @@ class Pipeline:
             self._machines = machines.MachineSeries(self.board)
             self._latency = Histogram(
                 "brinell_latency_seconds",
-                "From a window's last sample to its verdict, for the newest window of each batch",
+                "From a window's last sample to its verdict, for the oldest window of each batch",
                 ["line"],
                 buckets=_LATENCY_BUCKETS,
                 registry=self._registry,
@@ -74,7 +75,7 @@ class Pipeline:
         now = time.time_ns()
         for outcome in outcomes:
             if isinstance(outcome, Assessed):
-                self._latency.observe(max(0, now - int(outcome.rows.end[-1])) / SECOND)
+                self._latency.observe(max(0, now - int(outcome.rows.end[0])) / SECOND)
 
     def metrics(self) -> bytes:
         page, line = Page(MEANINGS), labels(line=self.line)
@@ -95,6 +96,7 @@ class Pipeline:
                 page.add(f"modbus_{name}_total", f"{line},{labels(machine=machine)}", count)
         if self.board and self.intake:
             page.add("line_info", f"{line},{labels(console=self.console)}", 1)
+            page.add("watching", line, self.intake.heard is not None)
             page.add("messages_total", line, self.intake.messages)
             page.add("lag_messages", line, self.intake.log.lag)
             page.add("expired_messages_total", line, self.intake.log.expired)

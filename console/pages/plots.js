@@ -58,7 +58,7 @@ function scoreTraces(data) {
     x: data.time, y: scores.map(lift), name, mode: "lines", line: style, yaxis: "y2", legend: "legend2",
   });
   return [
-    line(data.lstmScore, "LSTM, worst band", { color: "#b3a3d6", width: 1 }),
+    line(data.lstmScore, "LSTM", { color: "#b3a3d6", width: 1 }),
     line(data.score, "Detector", { color: "#1c2530", width: 1.3 }),
     line(data.time.map(() => 1), "Limit", { color: ALARM, width: 1.2, dash: "dash" }),
   ].filter((trace) => trace.y.some((value) => value !== null));

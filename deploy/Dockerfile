@@ -1,0 +1,17 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t brinell .
+FROM python:3.12-slim AS build
+RUN python -m venv /opt/brinell
+ENV PATH=/opt/brinell/bin:$PATH
+# First and by itself, or pip would bring the build with gigabytes of CUDA.
+RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
+COPY . /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
+
+FROM python:3.12-slim
+COPY --from=build /opt/brinell /opt/brinell
+RUN useradd --uid 10001 --home-dir /data --create-home brinell
+ENV PATH=/opt/brinell/bin:$PATH NUMBA_CACHE_DIR=/data/.kernels
+USER 10001
+WORKDIR /data
+EXPOSE 9810 9910
+ENTRYPOINT ["brinell"]

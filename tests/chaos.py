@@ -1,0 +1,204 @@
+"""A line under faults at seeded random moments, and the unbroken run that it must equal."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import time
+from collections import Counter
+from contextlib import closing, suppress
+
+import httpx
+import numpy as np
+import psutil
+from kafka import KafkaProducer
+
+from brinell.connectors.model_file import load_line
+from brinell.connectors.spool import Spool
+from brinell.connectors.store.reader import reading_store
+from brinell.connectors.wire import Codec, RejectedError
+from brinell.core import events
+from brinell.core.plant_file import load_plant
+from brinell.core.records import SECOND, Block
+from plants import modelled, ports_of, topic, write_plant
+from processes import BRINELL, Receiver, client, metric, status, wait_for
+from support import run_flow
+
+PRODUCER_TIMEOUT = 120
+"""kafka-python's default, in seconds."""
+COMES_AND_GOES = {"fault": "outer", "fault_at": "9s", "fault_growth": "1s", "fault_lasts": "5s"}
+
+
+class Line:
+    def __init__(self, start, folder, seed, broker=None):
+        self._start, self._broker, self.random = start, broker, random.Random(seed)
+        self.state, self.receiver, self.done = folder / "disk/a", Receiver(), Counter()
+        self.kafka = broker and {"bootstrap": broker.up().address, "prefix": "p", "partitions": 2}
+        machines = {f"m{n}": modelled(n, **COMES_AND_GOES, fault_every=f"{13 + 4 * n}s") for n in (1, 2, 3)}
+        tables = {"state": "disk", "snapshot_seconds": 1, "webhook": {"url": self.receiver.url}}
+        self.plant = write_plant(folder, {"a": {"machines": machines}}, **tables, **({"kafka": self.kafka} if broker else {}))
+        self.port, self._gateway_port = ports_of(self.plant)
+        self._processes, self._monitor, self._gateway, self._corrupt = 1, None, None, 0
+
+        self.state.parent.mkdir()
+        mount = ["mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", self.state.parent]
+        self.own_disk = os.geteuid() == 0 and subprocess.run(mount).returncode == 0
+        self.state.mkdir()
+        # A copy of all that is ever spooled, made in the same transaction.
+        with closing(Spool(self.state / "signals.sqlite", 1)) as spool, spool.database.transaction() as db:
+            db.execute("CREATE TABLE spooled (payload BLOB)")
+            db.execute("CREATE TRIGGER copy AFTER INSERT ON messages BEGIN INSERT INTO spooled VALUES (new.payload); END")
+        self._simulator = start(BRINELL, "simulate", self.plant)
+        self._simulator.says("Simulating")
+
+    def close(self):
+        if self.own_disk:
+            subprocess.run(["umount", "--lazy", self.state.parent], check=True)
+
+    def revive(self):
+        """As an init system would."""
+        if not self._monitor or self._monitor.popen.poll() is not None:
+            self._monitor = self._start(BRINELL, "run", self.plant, "--processes", self._processes)
+        if self.kafka and (not self._gateway or self._gateway.popen.poll() is not None):
+            self._gateway = self._start(BRINELL, "gateway", self.plant)
+
+    def _running(self):
+        self.revive()
+        return metric(self.port, "brinell_watching")
+
+    def suffer(self, fault):
+        wait_for(self._running, "the monitor", 120)
+        time.sleep(self.random.uniform(0, 2.5))
+        self.done[fault] += 1
+        getattr(self, fault)()
+        self.revive()
+
+    def kill_monitor(self):
+        if self._processes == 1:
+            self._monitor.stop(signal.SIGKILL)
+        else:
+            self.done["kill_monitor"] -= 1
+            self.done["kill_one_of_a_cluster"] += 1
+            self.random.choice(psutil.Process(self._monitor.popen.pid).children()).kill()
+            time.sleep(0.5)
+
+    def kill_while_starting(self):
+        self._monitor.stop()
+        self.revive()
+        time.sleep(self.random.uniform(0.5, 2.5))
+        children = psutil.Process(self._monitor.popen.pid).children()
+        for process in [*children, self._monitor.popen]:
+            process.kill()
+        self._monitor.popen.wait()
+
+    def kill_gateway(self):
+        self._gateway.stop(signal.SIGKILL)
+
+    def rescale(self):
+        self._monitor.stop()
+        self._processes = 3 - self._processes
+
+    def restart_broker(self, seconds=0.0):
+        self._broker.down()
+        time.sleep(seconds)
+        self._broker.up()
+
+    def long_outage(self):
+        self.restart_broker(PRODUCER_TIMEOUT + 5)
+
+    def corrupt(self):
+        junk = self.random.choice([b"", b"\1" + self.random.randbytes(60), self.random.randbytes(3000)])
+        self._corrupt += 1
+        with closing(KafkaProducer(bootstrap_servers=self.kafka["bootstrap"])) as producer:
+            producer.send("p.a.signals", junk, b"m1").get(20)
+
+    def fill_disk(self):
+        with suppress(OSError), (self.state.parent / "filler").open("wb", 0) as filler:
+            while filler.write(bytes(2**20)):
+                pass
+        time.sleep(4)
+        (self.state.parent / "filler").unlink()
+
+    def command_and_kill(self):
+        action = self.random.choice([{"action": "label", "name": "Spall", "kind": "fault", "condition": 1}, {"action": "reset"}])
+        with suppress(httpx.TransportError):
+            body = {"machine": self.random.choice(["m1", "m2"]), "who": "chaos"} | action
+            client.post(f"http://127.0.0.1:{self.port}/api/commands", json=body, timeout=self.random.uniform(0.2, 1))
+        self.kill_monitor()
+
+    def finish(self):
+        """Stop the samples, and let all that was taken come through."""
+        wait_for(lambda: self._running() and status(self.port, "/readyz") == 200, "the monitor", 120)
+        wait_for(lambda: len({e["id"] for e in self.receiver.accepted if e["kind"] == "incident_opened"}) > 1, "incidents", 120)
+        self._simulator.stops_cleanly()
+        if self.kafka:
+            wait_for(lambda: metric(self._gateway_port, "brinell_spool_messages") == 0, "the gateway's spool")
+            self._gateway.stops_cleanly()
+        seen = []
+        while len(seen) < 10 or len(set(seen[-10:])) > 1 or self._undelivered():
+            seen.append(metric(self.port, "brinell_windows_total"))
+            time.sleep(0.5)
+        assert self._monitor.stop() == 0
+
+    def _undelivered(self):
+        spools = "events", "webhook", "commands"
+        return any(metric(self.port, "brinell_spool_messages", spool=name) for name in spools)
+
+    def verify(self):
+        profiles = load_line(load_plant(self.plant), "a")
+        with closing(sqlite3.connect(self.state / "signals.sqlite")) as db:
+            spooled = [payload for (payload,) in db.execute("SELECT payload FROM spooled ORDER BY rowid")]
+        payloads = topic(self.kafka, "a.signals") if self.kafka else spooled
+        assert set(spooled) <= set(payloads)
+        messages, codec = [], Codec(profiles)
+        for payload in payloads:
+            with suppress(RejectedError):
+                messages.append(codec.decode(payload))
+        assert len(payloads) - len(messages) == self._corrupt
+        unbroken = run_flow(messages, *profiles.values())
+
+        windows = sum(self._same_windows(name, unbroken) for name in profiles)
+        told = {events.to_json(event, "a") for event in unbroken.events()}
+        with closing(sqlite3.connect(self.state / "store.sqlite")) as db:
+            assert sorted(body for (body,) in db.execute("SELECT body FROM events")) == sorted(told)
+            states = [state for (state,) in db.execute("SELECT state FROM commands")]
+        assert len(states) == len(unbroken.events("command_applied", "command_failed"))
+        assert "pending" not in states
+        assert set(map(json.dumps, self.receiver.accepted)) == told
+        assert not self.kafka or {each.decode() for each in topic(self.kafka, "a.events")} == told
+        assert not unbroken.events("messages_lost")
+        gaps = _gaps([each for each in map(codec.decode, spooled) if isinstance(each, Block)])
+        assert gaps > 0
+        incidents = len(unbroken.events("incident_opened"))
+        return f"{len(spooled):,} blocks, {windows:,} windows, {incidents} incidents, {len(states)} commands, {gaps} gaps"
+
+    def _same_windows(self, machine, unbroken):
+        with reading_store(self.state / "store.sqlite") as store:
+            (shape,) = store.shapes().values()
+            stored = np.frombuffer(b"".join(row["records"] for row in store.chunks(machine)), shape.dtype)
+        columns = {
+            "time": lambda each: each.rows.time,
+            "alarm": lambda each: each.verdicts.alarm,
+            "condition": lambda each: each.verdicts.condition,
+            "label": lambda each: each.label,
+            "stage": lambda each: each.wear.stage,
+        }
+        for name, pick in columns.items():
+            np.testing.assert_array_equal(stored[name], unbroken.column(pick, machine), name)
+        features = unbroken.column(lambda each: each.rows.features, machine)
+        np.testing.assert_array_equal(shape.features_of(stored), features)
+        assert (stored["end"] - stored["time"]).max() < 0.1 * SECOND, "a window spans a gap"
+        return len(stored)
+
+
+def _gaps(blocks):
+    """Wherever a machine's samples do not follow on, the block must say so."""
+    following, gaps = {}, 0
+    for block in (each for each in blocks if each.sensor == "vibration"):
+        missed = block.time - following.get(block.machine, block.time)
+        assert block.after_gap or abs(missed) < 0.05 * SECOND
+        gaps += missed > 0.05 * SECOND
+        following[block.machine] = block.time + block.samples.shape[1] * SECOND // 6400
+    return gaps
