@@ -4,7 +4,7 @@ READY := .venv/.ready
 PEERS := .venv/.peers
 
 .PHONY: setup demo test lint format constraints deploy-files check-deploy chaos test-console \
-	bench bench-quality
+	bench bench-operations bench-quality bench-novelty bench-wear
 
 setup: $(READY)
 
@@ -49,9 +49,12 @@ $(PEERS): $(READY)
 bench: $(PEERS)
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
 
-bench-quality: $(PEERS)
+bench-operations: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/operations.py
+
+bench-quality bench-novelty bench-wear: bench-%: $(PEERS)
 	$(if $(BRINELL_DATA),,$(error Name the recordings' folder: make $@ BRINELL_DATA=DIR))
-	$(BIN)/python benchmarks/quality.py "$(BRINELL_DATA)"
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py "$(BRINELL_DATA)"
 
 format: $(READY)
 	$(BIN)/ruff format .

@@ -54,7 +54,9 @@ def demo(port: int, kafka: str | None, state: Path | None, stop: Flag) -> None:
             if stop.is_set():
                 return
         if kafka:
-            stack.enter_context(beside(lambda: gateway(plant, "demo", stop, Serving(HOST, None)), stop))
+            stack.enter_context(
+                beside(lambda: gateway(plant, "demo", stop, Serving(HOST, None)), stop)
+            )
         welcome = _WELCOME.format(host=HOST, port=port)
         run(plant, "demo", stop, Serving(HOST, port), on_ready=lambda: print(welcome, flush=True))
 

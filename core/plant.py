@@ -46,7 +46,7 @@ class Detection(Table):
 
     @property
     def reducing(self) -> Reduction:
-        return self.reduction or ("none" if self.method.startswith("aad-adp") else "fisher")
+        return self.reduction or ("none" if self.method.startswith("aad-adp") else "pearson")
 
 
 class Lstm(Table):

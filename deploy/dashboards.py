@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from grafana_foundation_sdk.builders import dashboard, prometheus, stat, statetimeline, table, timeseries
+from grafana_foundation_sdk.builders import (
+    dashboard,
+    prometheus,
+    stat,
+    statetimeline,
+    table,
+    timeseries,
+)
 from grafana_foundation_sdk.models import dashboard as kinds
 from grafana_foundation_sdk.models.common import DataSourceRef
 
@@ -44,11 +51,16 @@ def _need() -> str:
 
 
 def _named(names: dict[int, tuple[str, str]]) -> list[Any]:
-    results = {str(value): kinds.ValueMappingResult(text=text, color=color) for value, (text, color) in names.items()}
+    results = {
+        str(value): kinds.ValueMappingResult(text=text, color=color)
+        for value, (text, color) in names.items()
+    }
     return [kinds.ValueMap(options=results)]
 
 
-def panel(kind: Any, title: str, unit: str, queries: dict[str, str], span: int = 12, height: int = 8) -> Any:
+def panel(
+    kind: Any, title: str, unit: str, queries: dict[str, str], span: int = 12, height: int = 8
+) -> Any:
     """`queries` maps each legend to its expression."""
     built = kind.Panel().title(title).unit(unit).datasource(SOURCE).span(span).height(height)
     for number, (legend, expression) in enumerate(queries.items()):
@@ -59,22 +71,34 @@ def panel(kind: Any, title: str, unit: str, queries: dict[str, str], span: int =
 
 
 def figure(title: str, unit: str, queries: dict[str, str], span: int = 4) -> Any:
-    return panel(stat, title, unit, queries, span, 4).color_scheme(dashboard.FieldColor().mode("fixed").fixed_color("text"))
+    return panel(stat, title, unit, queries, span, 4).color_scheme(
+        dashboard.FieldColor().mode("fixed").fixed_color("text")
+    )
 
 
 def _variable(name: str, query: str, several: bool = False) -> Any:
-    variable = dashboard.QueryVariable(name).label(name.capitalize()).datasource(SOURCE).query(query)
-    return variable.refresh(kinds.VariableRefresh.ON_TIME_RANGE_CHANGED).multi(several).include_all(several)
+    variable = (
+        dashboard.QueryVariable(name).label(name.capitalize()).datasource(SOURCE).query(query)
+    )
+    return (
+        variable.refresh(kinds.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .multi(several)
+        .include_all(several)
+    )
 
 
 def _board(name: str, several: bool, panels: list[Any]) -> Any:
     board = dashboard.Dashboard(f"Brinell: {name}").uid(f"brinell-{name}").tags(["brinell"])
     board = board.refresh("30s").time("now-6h", "now")
-    board = board.with_variable(dashboard.DatasourceVariable("source").label("Source").type("prometheus"))
+    board = board.with_variable(
+        dashboard.DatasourceVariable("source").label("Source").type("prometheus")
+    )
     board = board.with_variable(_variable("line", "label_values(brinell_line_info, line)", several))
     machines = f"label_values(brinell_silent{{{LINES}}}, machine)"
     board = board.with_variable(_variable("machine", machines, several))
-    board = board.link(dashboard.DashboardLink("Brinell").type("dashboards").tags(["brinell"]).keep_time(True))
+    board = board.link(
+        dashboard.DashboardLink("Brinell").type("dashboards").tags(["brinell"]).keep_time(True)
+    )
     for each in panels:
         board = board.with_panel(each)
     return board
@@ -86,16 +110,33 @@ def plant() -> Any:
 
     chosen = f'and on (line, machine) brinell_silent{{{LINES}, machine=~"$machine"}}'
     console = "* on (line) group_left (console) topk by (line) (1, brinell_line_info)"
-    row = "var-line=${__data.fields.line:percentencode}&var-machine=${__data.fields.machine:percentencode}"
+    row = "&".join(
+        f"var-{key}=${{__data.fields.{key}:percentencode}}" for key in ("line", "machine")
+    )
     links = [
         dashboard.DashboardLink("Dashboard").url(f"/d/brinell-machine?{row}"),
-        dashboard.DashboardLink("Console").url("${__data.fields.console:raw}/machine?name=${__data.fields.machine:percentencode}"),
+        dashboard.DashboardLink("Console").url(
+            "${__data.fields.console:raw}/machine?name=${__data.fields.machine:percentencode}"
+        ),
     ]
-    worst = panel(table, "Which machine needs me now?", "none", {"": f"sort_desc((({_need()}) {chosen}) {console})"}, 24, 12)
-    tidy = {"excludeByName": {"Time": True}, "renameByName": {"Value": "state"}, "indexByName": {"Value": 0, "machine": 1, "line": 2}}
+    worst = panel(
+        table,
+        "Which machine needs me now?",
+        "none",
+        {"": f"sort_desc((({_need()}) {chosen}) {console})"},
+        24,
+        12,
+    )
+    tidy = {
+        "excludeByName": {"Time": True},
+        "renameByName": {"Value": "state"},
+        "indexByName": {"Value": 0, "machine": 1, "line": 2},
+    }
     worst = worst.with_transformation(kinds.DataTransformerConfig(id_val="organize", options=tidy))
     settings = {"mappings": _named(NEEDS), "custom.cellOptions": {"type": "color-text"}}
-    worst = worst.override_by_name("state", [kinds.DynamicConfigValue(*each) for each in settings.items()])
+    worst = worst.override_by_name(
+        "state", [kinds.DynamicConfigValue(*each) for each in settings.items()]
+    )
     troubled = f"(({_need()}) {chosen}) > 0"
     return _board(
         "plant",
@@ -108,7 +149,9 @@ def plant() -> Any:
             figure("Machines judged", "none", count(f"brinell_judged{{{LINES}}}")),
             figure("Lines watched", "none", count(f"brinell_watching{{{LINES}}}")),
             worst.data_links(links),
-            panel(statetimeline, "Troubles over time", "none", {"{{line}} {{machine}}": troubled}, 24).mappings(_named(NEEDS)),
+            panel(
+                statetimeline, "Troubles over time", "none", {"{{line}} {{machine}}": troubled}, 24
+            ).mappings(_named(NEEDS)),
         ],
     )
 
@@ -121,22 +164,53 @@ def machine() -> Any:
     console = _variable("console", 'label_values(brinell_line_info{line="$line"}, console)')
     link = dashboard.DashboardLink("Open in the console").type("link").target_blank(True)
     panels = [
-        figure("Incident", "none", of("incident_level", "")).mappings(_named({0: ("None", GREEN), 1: ("Open", RED)})).description("Above 1, it has got worse."),
-        figure("Known as", "none", of("label_info", "{{name}}")).text_mode("name").no_value("No name"),
-        figure("Diagnosis", "none", of("diagnosis_info", "{{finding}}")).text_mode("name").no_value("None"),
+        figure("Incident", "none", of("incident_level", ""))
+        .mappings(_named({0: ("None", GREEN), 1: ("Open", RED)}))
+        .description("Above 1, it has got worse."),
+        figure("Known as", "none", of("label_info", "{{name}}"))
+        .text_mode("name")
+        .no_value("No name"),
+        figure("Diagnosis", "none", of("diagnosis_info", "{{finding}}"))
+        .text_mode("name")
+        .no_value("None"),
         figure("Wear", "none", of("stage", "")).mappings(_named(STAGES)),
         figure("ISO zone", "none", of("iso_zone", "")).mappings(_named(ZONES)),
         figure("Data age", "s", of("data_age_seconds", "")),
-        panel(statetimeline, "Condition", "none", of("condition", "Condition") | of("alarm", "Alarm") | of("running", "Running"), 24, 6).color_scheme(dashboard.FieldColor().mode("palette-classic")),
-        panel(timeseries, "Scores and their limit", "suffix:x limit", of("score", "{{detector}}") | {"limit": "vector(1)"}),
-        panel(timeseries, "RMS, in each channel's unit", "none", of("rms", "{{channel}} ({{unit}})")),
-        panel(timeseries, "Relative wavelet energy", "percentunit", of("rwe", "{{channel}} {{band}}")),
-        panel(timeseries, "Levels, in each channel's unit", "none", of("level", "{{channel}} ({{unit}})")),
+        panel(
+            statetimeline,
+            "Condition",
+            "none",
+            of("condition", "Condition") | of("alarm", "Alarm") | of("running", "Running"),
+            24,
+            6,
+        ).color_scheme(dashboard.FieldColor().mode("palette-classic")),
+        panel(
+            timeseries,
+            "Scores and their limit",
+            "suffix:x limit",
+            of("score", "{{detector}}") | {"limit": "vector(1)"},
+        ),
+        panel(
+            timeseries, "RMS, in each channel's unit", "none", of("rms", "{{channel}} ({{unit}})")
+        ),
+        panel(
+            timeseries, "Relative wavelet energy", "percentunit", of("rwe", "{{channel}} {{band}}")
+        ),
+        panel(
+            timeseries,
+            "Levels, in each channel's unit",
+            "none",
+            of("level", "{{channel}} ({{unit}})"),
+        ),
         panel(timeseries, "Velocity", "suffix:mm/s", of("velocity_mm_per_second"), 8),
-        panel(timeseries, "Vibration against its early level", "suffix:x", of("wear_ratio", "wear"), 8),
+        panel(
+            timeseries, "Vibration against its early level", "suffix:x", of("wear_ratio", "wear"), 8
+        ),
         panel(timeseries, "Running time left", "dtdurations", life, 8).no_value("Unknown"),
     ]
-    board = _board("machine", False, panels).with_variable(console.hide(kinds.VariableHide.HIDE_VARIABLE))
+    board = _board("machine", False, panels).with_variable(
+        console.hide(kinds.VariableHide.HIDE_VARIABLE)
+    )
     return board.link(link.url("${console:raw}/machine?name=${machine:percentencode}"))
 
 
@@ -145,17 +219,58 @@ def pipeline() -> Any:
         return f"sum by ({by}) (rate(brinell_{metric}{{{of}}}[$__rate_interval]))"
 
     machines, spool = f'{LINES}, machine=~"$machine"', "{{line}} {{role}} {{spool}}"
+    errors, polls = (
+        rate(f"modbus_{n}_total", "line, machine", machines) for n in ("errors", "polls")
+    )
     graphs = [
-        ("Rate", "suffix:/s", {"{{line}} windows": rate("windows_total"), "{{line}} messages": rate("messages_total")}),
+        (
+            "Rate",
+            "suffix:/s",
+            {
+                "{{line}} windows": rate("windows_total"),
+                "{{line}} messages": rate("messages_total"),
+            },
+        ),
         ("Lag", "suffix:messages", {"{{line}}": f"brinell_lag_messages{{{LINES}}}"}),
-        ("Data age, the oldest ten", "s", {"{{line}} {{machine}}": f"topk(10, brinell_data_age_seconds{{{machines}}})"}),
-        ("Sample to verdict, 99th percentile", "s", {"{{line}}": f"histogram_quantile(0.99, {rate('latency_seconds_bucket', 'line, le')})"}),
-        ("Modbus errors, the worst ten", "percentunit", {"{{line}} {{machine}}": f"topk(10, {rate('modbus_errors_total', 'line, machine', machines)} / {rate('modbus_polls_total', 'line, machine', machines)})"}),
-        ("Gaps, losses and rejections", "suffix:/s", {f"{{{{line}}}} {name}": rate(metric) for name, metric in (("gaps", "modbus_gaps_total"), ("lost", "lost_messages_total"), ("rejected", "rejected_messages_total"))}),
-        ("Spools", "percentunit", {spool: f"brinell_spool_bytes{{{LINES}}} / brinell_spool_limit_bytes"}),
+        (
+            "Data age, the oldest ten",
+            "s",
+            {"{{line}} {{machine}}": f"topk(10, brinell_data_age_seconds{{{machines}}})"},
+        ),
+        (
+            "Sample to verdict, 99th percentile",
+            "s",
+            {"{{line}}": f"histogram_quantile(0.99, {rate('latency_seconds_bucket', 'line, le')})"},
+        ),
+        (
+            "Modbus errors, the worst ten",
+            "percentunit",
+            {"{{line}} {{machine}}": f"topk(10, {errors} / {polls})"},
+        ),
+        (
+            "Gaps, losses and rejections",
+            "suffix:/s",
+            {
+                f"{{{{line}}}} {name}": rate(metric)
+                for name, metric in (
+                    ("gaps", "modbus_gaps_total"),
+                    ("lost", "lost_messages_total"),
+                    ("rejected", "rejected_messages_total"),
+                )
+            },
+        ),
+        (
+            "Spools",
+            "percentunit",
+            {spool: f"brinell_spool_bytes{{{LINES}}} / brinell_spool_limit_bytes"},
+        ),
         ("Broker reached", "bool_yes_no", {"{{line}} {{role}}": f"brinell_broker_up{{{LINES}}}"}),
         ("Free disk", "bytes", {"{{line}} {{role}}": f"brinell_disk_free_bytes{{{LINES}}}"}),
-        ("CPU, of one core", "percentunit", {"{{instance}}": 'rate(process_cpu_seconds_total{job=~"brinell.*"}[$__rate_interval])'}),
+        (
+            "CPU, of one core",
+            "percentunit",
+            {"{{instance}}": 'rate(process_cpu_seconds_total{job=~"brinell.*"}[$__rate_interval])'},
+        ),
     ]
     return _board("pipeline", True, [panel(timeseries, *each).min(0) for each in graphs])
 

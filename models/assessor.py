@@ -95,6 +95,11 @@ class Assessor:
             return self.counted + len(rows) > self._warmup
         return any(watcher.may_fit(rows) for watcher in self._watchers)
 
+    def calm(self) -> None:
+        """Withdraw the alarm in progress. If its cause is still abnormal, it is soon back."""
+        for watcher in self._watchers:
+            watcher.calm()
+
     def teach(self, syllabus: Syllabus) -> State:
         for watcher in self._watchers:
             watcher.teach(syllabus.normals, syllabus.faults, by_context=watcher in self.health)

@@ -40,7 +40,7 @@ def fit(rows: Floats, classes: Ints, least: Floats, method: Reduction, how: Dete
     if method == "none":
         usable = np.flatnonzero(gain) if gain.any() else usable
     elif method == "pearson":
-        usable = usable[uncorrelated(standard[:, usable])[:MAX_AXES]]
+        usable = usable[uncorrelated(standard[:, usable])]
     elif method == "pca":
         mix = _components(standard[:, usable], how.variance)
     elif method == "lda" and labelled:

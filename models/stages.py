@@ -17,6 +17,7 @@ from brinell.core.records import Bools, Floats, Ints
 from brinell.models.compiled import compiled
 from brinell.models.detector import Arrays
 
+PARTS = 4
 _SETTLED = 15
 """Steps whose lower quartile is a settled level, and that creep must last."""
 _CONFIRMED = 3
@@ -27,11 +28,11 @@ _MENDED = 200
 _JUMP = np.log(1.12)
 _CREPT, _BAND_CREPT, _IMPULSIVE = np.log(1.3), np.log(2.0), np.log(1.5)
 _HIGH, _SHARP, _EXTREME, _BEYOND_NORMAL = np.log(3.0), np.log(1.5), np.log(6.0), np.log(2.0)
-_RESHAPED = np.log(1.3)
+_RESHAPED = np.log(1.15)
 
-# Each channel's indicators are its level, its kurtosis and then its wavelet bands.
+# Each channel's indicators are its level, its kurtosis and then the level of each part of its spectrum.
 _LEVEL, _KURTOSIS, _BANDS = range(3)
-_SUM, _SLOW, _LOW, _LOUDEST, _JUMPS, _LANDING, _LAGGED = range(7)
+_SUM, _SLOW, _LOW, _LOUDEST, _JUMPS, _LANDING, _NOISE, _LAGGED = range(8)
 _WINDOWS, _ALARMS, _STAGE, _QUIET, _HEALTH, _CREEPING = range(6)
 
 
@@ -74,27 +75,31 @@ def _lower_quartile(values: Floats, work: Floats) -> float:
 
 @compiled
 def _settle(tracks: Floats, recent: Floats, normal: bool, work: Floats) -> None:
-    for channel in range(recent.shape[0]):
-        for at in range(recent.shape[1]):
-            older, newer = recent[channel, at, :_SETTLED], recent[channel, at, _SETTLED:]
-            if np.isnan(newer[0]):
-                continue
-            slow, track = _lower_quartile(newer, work), tracks[:, channel, at]
-            if np.isnan(track[_SLOW]):
-                track[_SLOW:] = slow
-                track[_JUMPS] = track[_LANDING] = 0
-            # A quartile drifts for some steps before and after it jumps, and that is the jump too.
-            if track[_LANDING]:
-                track[_JUMPS] += slow - track[_SLOW]
-                track[_LANDING] -= 1
-            elif abs(slow - track[_SLOW]) > _JUMP and not np.isnan(older[0]):
-                track[_JUMPS] += slow - _lower_quartile(older, work)
-                track[_LANDING] = _SETTLED // 3
-            track[_SLOW], track[_LOW] = slow, min(track[_LOW], slow)
-            track[_JUMPS] = min(max(track[_JUMPS], 0.0), slow - track[_LOW])
-            track[_LAGGED] += (slow - track[_LAGGED]) / _RECENT
-            if normal:
-                track[_LOUDEST] = max(track[_LOUDEST], slow)
+    """For one channel."""
+    jumped = False
+    for at in range(len(recent)):
+        older, newer, track = recent[at, :_SETTLED], recent[at, _SETTLED:], tracks[:, at]
+        slow = _lower_quartile(newer, work)
+        if np.isnan(track[_SLOW]):
+            track[_SLOW:] = slow
+            track[_JUMPS] = track[_LANDING] = track[_NOISE] = 0
+        # The running median of the change from one step to the next.
+        track[_NOISE] += 0.005 * np.sign(abs(newer[-1] - newer[-2]) - track[_NOISE])
+        # A band is noisier than the level, and jumps whenever that does.
+        leaps = abs(slow - track[_SLOW]) > _JUMP + track[_NOISE]
+        jumped |= leaps and at == _LEVEL
+        # A quartile drifts for some steps before and after it jumps, and that is the jump too.
+        if track[_LANDING]:
+            track[_JUMPS] += slow - track[_SLOW]
+            track[_LANDING] -= 1
+        elif (leaps or jumped) and not np.isnan(older[0]):
+            track[_JUMPS] += slow - _lower_quartile(older, work)
+            track[_LANDING] = _SETTLED // 3
+        track[_SLOW], track[_LOW] = slow, min(track[_LOW], slow)
+        track[_JUMPS] = min(max(track[_JUMPS], 0.0), slow - track[_LOW])
+        track[_LAGGED] += (slow - track[_LAGGED]) / _RECENT
+        if normal:
+            track[_LOUDEST] = max(track[_LOUDEST], slow)
 
 
 @compiled
@@ -110,7 +115,8 @@ def _has_crept(tracks: Floats) -> bool:
             if at != _KURTOSIS and slow[at] > loudest[at]:
                 impulsive = slow[_KURTOSIS] - loudest[_KURTOSIS] > _IMPULSIVE
                 rise = slow[at] - low[at] - (0.0 if impulsive else tracks[_JUMPS, channel, at])
-                crept |= rise > (_CREPT if at == _LEVEL else _BAND_CREPT)
+                limit = _CREPT if at == _LEVEL else _BAND_CREPT
+                crept |= rise > limit + 2 * tracks[_NOISE, channel, at]
     return crept
 
 
@@ -119,10 +125,12 @@ def _is_reshaped(tracks: Floats, recent: Floats) -> bool:
     """Whether the signal has changed in kind, and not only in size."""
     reshaped = False
     for channel in range(recent.shape[0]):
-        now, before = recent[channel, :, -1], tracks[_LAGGED, channel]
+        now = recent[channel, :, -_CONFIRMED:].sum(axis=1) / _CONFIRMED
+        before = tracks[_LAGGED, channel]
         for at in range(_KURTOSIS, len(now)):
             gain = 0.0 if at == _KURTOSIS else now[_LEVEL] - before[_LEVEL]
-            reshaped |= abs(now[at] - before[at] - gain) > _RESHAPED
+            limit = _RESHAPED + 2 * tracks[_NOISE, channel, at]
+            reshaped |= abs(now[at] - before[at] - gain) > limit
     return reshaped
 
 
@@ -158,7 +166,8 @@ def follow(
     state: tuple[Floats, Floats, Floats, Floats],
     out: Floats,
 ) -> None:
-    """`columns` is [channel, ...]: its place among the channels, its variance, kurtosis and RWE.
+    """`columns` is [channel, ...]: its place among the channels, its variance, its kurtosis, and
+    where each part of its spectrum begins and the last ends.
 
     Fills `out` with each window's stage and health.
     """
@@ -172,8 +181,9 @@ def follow(
                 counts[channel] += 1
                 sums[_LEVEL] += np.log(variance) / 2
                 sums[_KURTOSIS] += np.log(row[where[2]])
-                for band in range(len(where) - 3):
-                    sums[_BANDS + band] += np.log(variance * (row[where[3 + band]] + 1e-6)) / 2
+                for part in range(len(where) - 4):
+                    energy = row[where[3 + part] : where[4 + part]].sum()
+                    sums[_BANDS + part] += np.log(energy + 1e-6 * variance) / 2
         tally[_WINDOWS] += 1
         tally[_ALARMS] += alarms[index]
         if tally[_WINDOWS] >= step:
@@ -185,7 +195,9 @@ def follow(
                     history[-1] = tracks[_SUM, channel, at] / counts[channel]
             alarm = 2 * tally[_ALARMS] > tally[_WINDOWS]
             tracks[_SUM], counts[:], tally[_WINDOWS], tally[_ALARMS] = 0, 0, 0, 0
-            _settle(tracks, recent, not alarm and not tally[_STAGE], work)
+            for channel in range(len(columns)):
+                if not np.isnan(recent[channel, _LEVEL, _SETTLED]):
+                    _settle(tracks[:, channel], recent[channel], not (alarm or tally[_STAGE]), work)
             if warmup[index] < 0.5:  # Run-in is loud, and is no measure of normal running.
                 tracks[_LOUDEST] = tracks[_SLOW]
             _judge_step(tracks, recent, tally, alarm, work)

@@ -65,16 +65,18 @@ class Steward:
         concerned = incident is not None and (
             given.get("incident") == incident["id"] or condition in given.get("conditions", ())
         )
+        events = []
+        if concerned and given.get("fault") is False:
+            judge.assessor.calm()
+            events = judge.close_incident(time, "it was named as normal")
         match command.action:
             case "label":
                 message = f"named {_subject(given)} {given['name']!r}, "
                 if concerned and incident and given["fault"]:
                     incident["name"] = given["name"]
-                closes = concerned and not given["fault"]
-                events = judge.close_incident(time, "it was named as normal") if closes else []
                 return message + ("a fault" if given["fault"] else "as normal"), events
             case "merge":
-                return f"merged condition {given['gone']} into {given['kept']}", []
+                return f"merged condition {given['gone']} into {given['kept']}", events
             case "import":
                 return f"taught it {', '.join(map(repr, given['names']))}", []
             case "ack" | "false":

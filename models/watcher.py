@@ -65,6 +65,11 @@ class Watcher:
             self._raised, verdicts.alarm[:] = int(raised[-1]), raised > self._delay
         return verdicts
 
+    def calm(self) -> None:
+        for learner in self.learners.values():
+            learner.calm()
+        self._raised, self._last.alarm[:] = 0, False
+
     def may_fit(self, rows: Rows) -> bool:
         learner = self.learners.get(self._context)
         if learner and not learner.lacks_fewer_than(len(rows)):
@@ -100,7 +105,7 @@ class Watcher:
             "learners": {str(key): each.snapshot() for key, each in self.learners.items()},
             "context": self._context,
             "raised": self._raised,
-            "last": [last.condition, last.alarm, last.score],
+            "last": [last.condition, last.alarm.copy(), last.score],
         }
 
     def restore(self, state: State) -> None:

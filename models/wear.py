@@ -4,10 +4,12 @@ import numpy as np
 
 from brinell.core.events import span_in_words
 from brinell.core.outcomes import Event, Stage, Wear
+from brinell.core.plant import Machine
 from brinell.core.records import Bools, Floats, Ints, Rows, Segment, State
 from brinell.models import life, stage_model, stages
 from brinell.models.contexts import MAX_CONTEXTS, UNSURE
 from brinell.models.detector import Arrays
+from brinell.models.layout import Layout
 from brinell.models.profile import Profile
 
 OWN_HISTORY = "its own history"
@@ -26,10 +28,7 @@ class WearTracker:
         # The warm-up is the user's word on how slowly this machine changes.
         steps = machine.warmup_windows / _STEPS_IN_WARMUP, _LONGEST_STEP / self._period
         self._step = max(1, int(min(steps)))
-        lead = layout.widths[machine.lead_name]
-        parts = [[at for at in layout.find(name) if at < lead] for name in ("variance", "kurtosis")]
-        bands = list(layout.rwe.T)
-        self._columns = np.stack([layout.channel_of[parts[0]], *parts, *bands], axis=1)
+        self._columns = _columns(machine, layout)
         self._histories: dict[int, Arrays] = {}
         self._life, self._stage, self._health = life.start(), 0, 1.0
         self._trained = self._proposed = self._agreeing = 0
@@ -77,7 +76,7 @@ class WearTracker:
         if context not in self._histories:
             if len(self._histories) >= MAX_CONTEXTS:
                 del self._histories[min(self._histories)]
-            self._histories[context] = stages.start(len(self._columns), self._columns.shape[1] - 3)
+            self._histories[context] = stages.start(len(self._columns), self._columns.shape[1] - 4)
         return self._histories[context]
 
     def _event(self, rows: Rows, wear: Wear, row: int) -> Event:
@@ -104,6 +103,17 @@ class WearTracker:
         self._stage, self._health, basis = state["last"]
         self.basis = basis if self._profile.stage_model else OWN_HISTORY
         self._trained, self._proposed, self._agreeing = state["trained"]
+
+
+def _columns(machine: Machine, layout: Layout) -> Ints:
+    """As `stages.follow` takes them, for the lead sensor."""
+    features = layout.feature_sets[machine.lead_name]
+    firsts = np.arange(0, layout.widths[machine.lead_name], len(features.names))
+    bands = len(features.edges) - 1
+    parts = min(stages.PARTS, bands)
+    edges = features.names.index("band_1") + np.arange(parts + 1) * bands // parts if bands else [0]
+    own = [features.names.index("variance"), features.names.index("kurtosis"), *edges]
+    return np.column_stack([layout.channel_of[firsts], firsts[:, None] + own])
 
 
 def _copy(histories: dict[int, Arrays]) -> dict[int, Arrays]:

@@ -23,7 +23,7 @@ from brinell.core import events
 from brinell.core.plant_file import load_plant
 from brinell.core.records import SECOND, Block
 from plants import modelled, ports_of, topic, write_plant
-from processes import BRINELL, Receiver, client, metric, status, wait_for
+from processes import BRINELL, Receiver, client, free_port, metric, status, wait_for
 from support import run_flow
 
 PRODUCER_TIMEOUT = 120
@@ -35,10 +35,18 @@ class Line:
     def __init__(self, start, folder, seed, broker=None):
         self._start, self._broker, self.random = start, broker, random.Random(seed)
         self.state, self.receiver, self.done = folder / "disk/a", Receiver(), Counter()
-        self.kafka = broker and {"bootstrap": broker.up().address, "prefix": "p", "partitions": 2}
-        machines = {f"m{n}": modelled(n, **COMES_AND_GOES, fault_every=f"{13 + 4 * n}s") for n in (1, 2, 3)}
+        self._broker_port = free_port()
+        self.kafka = broker and {"bootstrap": self._raise_broker(), "prefix": "p", "partitions": 2}
+        machines = {
+            f"m{n}": modelled(n, **COMES_AND_GOES, fault_every=f"{13 + 4 * n}s") for n in (1, 2, 3)
+        }
         tables = {"state": "disk", "snapshot_seconds": 1, "webhook": {"url": self.receiver.url}}
-        self.plant = write_plant(folder, {"a": {"machines": machines}}, **tables, **({"kafka": self.kafka} if broker else {}))
+        self.plant = write_plant(
+            folder,
+            {"a": {"machines": machines}},
+            **tables,
+            **({"kafka": self.kafka} if broker else {}),
+        )
         self.port, self._gateway_port = ports_of(self.plant)
         self._processes, self._monitor, self._gateway, self._corrupt = 1, None, None, 0
 
@@ -47,9 +55,15 @@ class Line:
         self.own_disk = os.geteuid() == 0 and subprocess.run(mount).returncode == 0
         self.state.mkdir()
         # A copy of all that is ever spooled, made in the same transaction.
-        with closing(Spool(self.state / "signals.sqlite", 1)) as spool, spool.database.transaction() as db:
+        with (
+            closing(Spool(self.state / "signals.sqlite", 1)) as spool,
+            spool.database.transaction() as db,
+        ):
             db.execute("CREATE TABLE spooled (payload BLOB)")
-            db.execute("CREATE TRIGGER copy AFTER INSERT ON messages BEGIN INSERT INTO spooled VALUES (new.payload); END")
+            db.execute(
+                "CREATE TRIGGER copy AFTER INSERT ON messages"
+" BEGIN INSERT INTO spooled VALUES (new.payload); END"
+            )
         self._simulator = start(BRINELL, "simulate", self.plant)
         self._simulator.says("Simulating")
 
@@ -101,15 +115,24 @@ class Line:
         self._processes = 3 - self._processes
 
     def restart_broker(self, seconds=0.0):
+        # The test broker acknowledges writes while it shuts down, and loses them. So it is cut off
+        # first, which loses acknowledgements instead, as a real one's crash would.
+        self._broker.fronting.stop(signal.SIGKILL)
+        time.sleep(0.3)
         self._broker.down()
         time.sleep(seconds)
-        self._broker.up()
+        self._raise_broker()
+
+    def _raise_broker(self):
+        return self._broker.up().front(self._broker_port, keeps_logs=False)
 
     def long_outage(self):
         self.restart_broker(PRODUCER_TIMEOUT + 5)
 
     def corrupt(self):
-        junk = self.random.choice([b"", b"\1" + self.random.randbytes(60), self.random.randbytes(3000)])
+        junk = self.random.choice(
+            [b"", b"\1" + self.random.randbytes(60), self.random.randbytes(3000)]
+        )
         self._corrupt += 1
         with closing(KafkaProducer(bootstrap_servers=self.kafka["bootstrap"])) as producer:
             producer.send("p.a.signals", junk, b"m1").get(20)
@@ -122,19 +145,39 @@ class Line:
         (self.state.parent / "filler").unlink()
 
     def command_and_kill(self):
-        action = self.random.choice([{"action": "label", "name": "Spall", "kind": "fault", "condition": 1}, {"action": "reset"}])
+        action = self.random.choice(
+            [
+                {"action": "label", "name": "Spall", "kind": "fault", "condition": 1},
+                {"action": "reset"},
+            ]
+        )
         with suppress(httpx.TransportError):
             body = {"machine": self.random.choice(["m1", "m2"]), "who": "chaos"} | action
-            client.post(f"http://127.0.0.1:{self.port}/api/commands", json=body, timeout=self.random.uniform(0.2, 1))
+            client.post(
+                f"http://127.0.0.1:{self.port}/api/commands",
+                json=body,
+                timeout=self.random.uniform(0.2, 1),
+            )
         self.kill_monitor()
 
     def finish(self):
         """Stop the samples, and let all that was taken come through."""
-        wait_for(lambda: self._running() and status(self.port, "/readyz") == 200, "the monitor", 120)
-        wait_for(lambda: len({e["id"] for e in self.receiver.accepted if e["kind"] == "incident_opened"}) > 1, "incidents", 120)
+        wait_for(
+            lambda: self._running() and status(self.port, "/readyz") == 200, "the monitor", 120
+        )
+        wait_for(
+            lambda: (
+                len({e["id"] for e in self.receiver.accepted if e["kind"] == "incident_opened"}) > 1
+            ),
+            "incidents",
+            120,
+        )
         self._simulator.stops_cleanly()
         if self.kafka:
-            wait_for(lambda: metric(self._gateway_port, "brinell_spool_messages") == 0, "the gateway's spool")
+            wait_for(
+                lambda: metric(self._gateway_port, "brinell_spool_messages") == 0,
+                "the gateway's spool",
+            )
             self._gateway.stops_cleanly()
         seen = []
         while len(seen) < 10 or len(set(seen[-10:])) > 1 or self._undelivered():
@@ -149,7 +192,9 @@ class Line:
     def verify(self):
         profiles = load_line(load_plant(self.plant), "a")
         with closing(sqlite3.connect(self.state / "signals.sqlite")) as db:
-            spooled = [payload for (payload,) in db.execute("SELECT payload FROM spooled ORDER BY rowid")]
+            spooled = [
+                payload for (payload,) in db.execute("SELECT payload FROM spooled ORDER BY rowid")
+            ]
         payloads = topic(self.kafka, "a.signals") if self.kafka else spooled
         assert set(spooled) <= set(payloads)
         messages, codec = [], Codec(profiles)
@@ -172,12 +217,15 @@ class Line:
         gaps = _gaps([each for each in map(codec.decode, spooled) if isinstance(each, Block)])
         assert gaps > 0
         incidents = len(unbroken.events("incident_opened"))
-        return f"{len(spooled):,} blocks, {windows:,} windows, {incidents} incidents, {len(states)} commands, {gaps} gaps"
+        return f"{len(spooled):,} blocks, {windows:,} windows, {incidents} incidents, "
+f"{len(states)} commands, {gaps} gaps"
 
     def _same_windows(self, machine, unbroken):
         with reading_store(self.state / "store.sqlite") as store:
             (shape,) = store.shapes().values()
-            stored = np.frombuffer(b"".join(row["records"] for row in store.chunks(machine)), shape.dtype)
+            stored = np.frombuffer(
+                b"".join(row["records"] for row in store.chunks(machine)), shape.dtype
+            )
         columns = {
             "time": lambda each: each.rows.time,
             "alarm": lambda each: each.verdicts.alarm,

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from processes import Broker, Process
 
+pytest.register_assert_rewrite("chaos")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -18,7 +18,12 @@ from base64 import b64decode, b64encode
 from collections import defaultdict
 from contextlib import suppress
 
-from kafka.protocol.consumer import FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse
+from kafka.protocol.consumer import (
+    FetchRequest,
+    FetchResponse,
+    ListOffsetsRequest,
+    ListOffsetsResponse,
+)
 from kafka.protocol.metadata import ApiVersionsResponse
 from kafka.protocol.producer import ProduceRequest, ProduceResponse
 from kafka.protocol.sasl import (
@@ -83,8 +88,8 @@ class Login:
 
 
 class Front:
-    def __init__(self, port, behind, password="", most_bytes=2**20 + 2**10):
-        self._port, self._behind = port, behind
+    def __init__(self, port, behind, password="", most_bytes=2**20 + 2**10, keeps_logs=True):
+        self._port, self._behind, self._keeps_logs = port, behind, keeps_logs
         self._password, self._most_bytes = password, most_bytes
         self._logs, self._appended = defaultdict(Log), asyncio.Event()
 
@@ -115,15 +120,23 @@ class Front:
             for api in versions.api_keys:  # Later fetches name a topic by its id.
                 api.max_version = 11 if api.api_key == FETCH else api.max_version
             return reply[:4] + versions.encode(version)
-        theirs, ours = (b"127.0.0.1" + struct.pack(">i", port) for port in (self._behind, self._port))
+        theirs, ours = (
+            b"127.0.0.1" + struct.pack(">i", port) for port in (self._behind, self._port)
+        )
         return reply.replace(theirs, ours)
 
     async def _answer(self, key, version, request, login):
         if key == HANDSHAKE:
             return SaslHandshakeResponse(0, ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
         if key == AUTHENTICATE:
-            answer = login.step(bytes(SaslAuthenticateRequest.decode(request, version, True).auth_bytes))
-            return SaslAuthenticateResponse(NOT_AUTHENTIC * (answer is None), "wrong password", answer or b"")
+            answer = login.step(
+                bytes(SaslAuthenticateRequest.decode(request, version, True).auth_bytes)
+            )
+            return SaslAuthenticateResponse(
+                NOT_AUTHENTIC * (answer is None), "wrong password", answer or b""
+            )
+        if not self._keeps_logs:
+            return None
         if key == PRODUCE:
             return self._produce(ProduceRequest.decode(request, version, True))
         if key == FETCH:
@@ -140,7 +153,10 @@ class Front:
             return kind(index=part.index, error_code=TOO_LARGE * (not fits), base_offset=first)
 
         topics = [
-            ProduceResponse.TopicProduceResponse(name=each.name, partition_responses=[store(each.name, p) for p in each.partition_data])
+            ProduceResponse.TopicProduceResponse(
+                name=each.name,
+                partition_responses=[store(each.name, p) for p in each.partition_data],
+            )
             for each in request.topic_data
         ]
         self._appended.set()
@@ -149,13 +165,18 @@ class Front:
 
     async def _fetch(self, request):
         wanted = [(each.topic, part) for each in request.topics for part in each.partitions]
-        if all(self._logs[topic, part.partition].end == part.fetch_offset for topic, part in wanted):
+        if all(
+            self._logs[topic, part.partition].end == part.fetch_offset for topic, part in wanted
+        ):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._appended.wait(), request.max_wait_ms / 1000)
         topic_kind = FetchResponse.FetchableTopicResponse
 
         def read(topic, part):
-            log, size = self._logs[topic, part.partition], min(part.partition_max_bytes, request.max_bytes)
+            log, size = (
+                self._logs[topic, part.partition],
+                min(part.partition_max_bytes, request.max_bytes),
+            )
             return topic_kind.PartitionData(
                 partition_index=part.partition,
                 error_code=OUT_OF_RANGE * (part.fetch_offset > log.end),
@@ -165,7 +186,10 @@ class Front:
                 records=log.read(part.fetch_offset, size),
             )
 
-        topics = [topic_kind(topic=each.topic, partitions=[read(each.topic, p) for p in each.partitions]) for each in request.topics]
+        topics = [
+            topic_kind(topic=each.topic, partitions=[read(each.topic, p) for p in each.partitions])
+            for each in request.topics
+        ]
         return FetchResponse(responses=topics)
 
     def _offsets(self, request):
@@ -173,9 +197,14 @@ class Front:
 
         def look(topic, part):
             offset = self._logs[topic, part.partition_index].end * (part.timestamp == -1)
-            return topic_kind.ListOffsetsPartitionResponse(partition_index=part.partition_index, offset=offset)
+            return topic_kind.ListOffsetsPartitionResponse(
+                partition_index=part.partition_index, offset=offset
+            )
 
-        topics = [topic_kind(name=each.name, partitions=[look(each.name, p) for p in each.partitions]) for each in request.topics]
+        topics = [
+            topic_kind(name=each.name, partitions=[look(each.name, p) for p in each.partitions])
+            for each in request.topics
+        ]
         return ListOffsetsResponse(topics=topics)
 
 

@@ -34,7 +34,10 @@ def failing(device=1):
 
 def write_plant(folder, lines, **tables):
     buses = {"b": {"host": "127.0.0.1", "port": free_port()}}
-    lines = {name: {"port": free_port(), "gateway_port": free_port()} | line for name, line in lines.items()}
+    lines = {
+        name: {"port": free_port(), "gateway_port": free_port()} | line
+        for name, line in lines.items()
+    }
     (folder / "plant.toml").write_text(tomli_w.dumps({"buses": buses, "lines": lines} | tables))
     return folder / "plant.toml"
 

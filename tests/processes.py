@@ -125,10 +125,11 @@ class Broker:
     def down(self):
         self._process.stop()
 
-    def front(self, **settings):
+    def front(self, port=None, **settings):
         """The address of a `front.py` before it."""
-        port, script = free_port(), Path(__file__).with_name("front.py")
-        self._start(sys.executable, script, port, self._port, json.dumps(settings)).says("Listening")
+        port, script = port or free_port(), Path(__file__).with_name("front.py")
+        self.fronting = self._start(sys.executable, script, port, self._port, json.dumps(settings))
+        self.fronting.says("Listening")
         return f"127.0.0.1:{port}"
 
 
@@ -140,7 +141,10 @@ class Receiver(ThreadingHTTPServer):
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(call):  # noqa: N805
-                body, code = call.rfile.read(int(call.headers["Content-Length"])), statuses.pop(0) if statuses else 200
+                body, code = (
+                    call.rfile.read(int(call.headers["Content-Length"])),
+                    statuses.pop(0) if statuses else 200,
+                )
                 self.calls.append((code, call.headers, json.loads(body)))
                 call.send_response(code)
                 call.send_header("Content-Length", "0")

@@ -18,7 +18,7 @@ from brinell.connectors.model_file import load_profile
 from brinell.core.outcomes import Assessed, Event
 from brinell.core.plant import Machine
 from brinell.core.plant_file import validate
-from brinell.core.records import SECOND, Block, Features, Packet
+from brinell.core.records import SECOND, Block, Message
 from brinell.flows.chain import assess
 from brinell.operators.training import Trainer
 
@@ -112,7 +112,7 @@ class Run:
 
 def run_flow(items, *profiles, batch=1000, recovery=None, trainer=None):
     """A list in and a list out. Each item's batch is snapshotted when `recovery` is a folder."""
-    keyed = ((i.machine, i) if isinstance(i, Block | Features | Packet) else i for i in items)
+    keyed = ((item.machine, item) if isinstance(item, Message) else item for item in items)
     flow, out = Dataflow("test"), []
     with closing(trainer or Trainer(patient=True)) as training:
         source = op.input("in", flow, TestingSource(keyed, batch))

@@ -11,7 +11,13 @@ from chaos import Line
 FULL = os.environ.get("CHAOS") == "full"
 SEED = int(os.environ.get("CHAOS_SEED", "0"))
 
-EVERYWHERE = ["kill_monitor", "kill_monitor", "kill_while_starting", "command_and_kill", "fill_disk"]
+EVERYWHERE = [
+    "kill_monitor",
+    "kill_monitor",
+    "kill_while_starting",
+    "command_and_kill",
+    "fill_disk",
+]
 ON_KAFKA = ["kill_gateway", "restart_broker", "corrupt"]
 
 
@@ -22,7 +28,11 @@ def test_nothing_is_lost_or_told_differently(mode, own_broker, start, tmp_path):
         if not line.own_disk:
             assert not FULL, "a full disk takes root, to mount a small one"
             faults.remove("fill_disk")
-        faults = faults * (3 if line.kafka else 5) + ["long_outage"] * bool(line.kafka) if FULL else faults
+        faults = (
+            faults * (3 if line.kafka else 5) + ["long_outage"] * bool(line.kafka)
+            if FULL
+            else faults
+        )
         line.random.shuffle(faults)
         third = len(faults) // 3
         faults[third:third] = ["rescale", "kill_monitor"]

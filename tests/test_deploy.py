@@ -42,8 +42,9 @@ def test_the_alert_rules():
 def test_alertmanager_routes_and_holds_back(start):
     config, port = DEPLOY / "alertmanager/alertmanager.yml", free_port()
     run("amtool", "check-config", config)
-    start(program("prometheus-alertmanager", "alertmanager"), f"--config.file={config}", "--storage.path=data",
-          f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address=")  # fmt: skip
+    addresses = f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="
+    server = program("prometheus-alertmanager", "alertmanager")
+    start(server, f"--config.file={config}", "--storage.path=data", *addresses)
     fates = {
         ("MachineAlarm", "pump", "warning"): ("reliability", "active"),
         ("MachineAlarm", "fan", "warning"): ("reliability", "suppressed"),
@@ -60,7 +61,10 @@ def test_alertmanager_routes_and_holds_back(start):
 
     def found():
         return {
-            tuple(each["labels"].get(key, "") for key in keys): (each["receivers"][0]["name"], each["status"]["state"])
+            tuple(each["labels"].get(key, "") for key in keys): (
+                each["receivers"][0]["name"],
+                each["status"]["state"],
+            )
             for each in json.loads(fetch(port, "/api/v2/alerts"))
         }
 
@@ -71,7 +75,9 @@ def test_compose_is_valid_on_loopback_and_has_no_default_secret():
     compose = ["-f", DEPLOY / "compose/compose.yml", "config"]
     secrets = {"BRINELL_TOKEN": "t" * 16, "GRAFANA_PASSWORD": "p"}
     services = yaml.safe_load(run("docker-compose", *compose, env=os.environ | secrets))["services"]
-    assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
+    assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {
+        "127.0.0.1"
+    }
     mounts = [mount for each in services.values() for mount in each["volumes"]]
     assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
     for name in secrets:
@@ -79,7 +85,11 @@ def test_compose_is_valid_on_loopback_and_has_no_default_secret():
             run("docker-compose", *compose, env=os.environ | secrets | {name: ""})
 
 
-@pytest.mark.parametrize("plant", [DEPLOY / "compose/plant.toml", *(ROOT / "examples").glob("*.toml")], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "plant",
+    [DEPLOY / "compose/plant.toml", *(ROOT / "examples").glob("*.toml")],
+    ids=lambda path: path.name,
+)
 def test_the_plant_files_that_ship_are_valid(plant):
     assert "is valid" in brinell("check", plant, check=True).stdout
 
@@ -88,22 +98,42 @@ def test_the_chart_makes_a_valid_statefulset_for_each_line(tmp_path):
     lines = [{"name": "Packing_1", "replicas": 2}, {"name": "utilities"}]
     values = {"image": "brinell:test", "secret": "s", "lines": lines}
     (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
-    chart = [DEPLOY / "helm/brinell", "-f", tmp_path / "values.yaml", "--set-file", f"plant={DEPLOY}/compose/plant.toml"]
+    chart = [
+        DEPLOY / "helm/brinell",
+        "-f",
+        tmp_path / "values.yaml",
+        "--set-file",
+        f"plant={DEPLOY}/compose/plant.toml",
+    ]
     run("helm", "lint", "--strict", *chart)
     made = list(filter(None, yaml.safe_load_all(run("helm", "template", "plant", *chart))))
     built_in = [each for each in made if each["kind"] != "ServiceMonitor"]
     (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(built_in))
-    validate = [Path(sys.executable).parent / "kubernetes-validate", "--strict", tmp_path / "all.yaml"]
+    validate = [
+        Path(sys.executable).parent / "kubernetes-validate",
+        "--strict",
+        tmp_path / "all.yaml",
+    ]
     assert subprocess.run(validate).returncode == 0
-    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(built_in).replace("livenessProbe", "liveProbe"))
+    (tmp_path / "all.yaml").write_text(
+        yaml.safe_dump_all(built_in).replace("livenessProbe", "liveProbe")
+    )
     assert subprocess.run(validate).returncode != 0
 
     by_name = {(each["kind"], each["metadata"]["name"]): each for each in made}
-    assert by_name["ConfigMap", "plant-plant"]["data"]["plant.toml"] == (DEPLOY / "compose/plant.toml").read_text()
+    assert (
+        by_name["ConfigMap", "plant-plant"]["data"]["plant.toml"]
+        == (DEPLOY / "compose/plant.toml").read_text()
+    )
     packing = by_name["StatefulSet", "plant-packing-1"]["spec"]
     peers = ",".join(f"plant-packing-1-{n}.plant-packing-1-peers:2101" for n in range(2))
-    assert {"--line=Packing_1", f"--cluster={peers}"} < set(packing["template"]["spec"]["containers"][0]["args"])
-    assert (packing["replicas"], by_name["StatefulSet", "plant-utilities"]["spec"]["replicas"]) == (2, 1)
+    assert {"--line=Packing_1", f"--cluster={peers}"} < set(
+        packing["template"]["spec"]["containers"][0]["args"]
+    )
+    assert (packing["replicas"], by_name["StatefulSet", "plant-utilities"]["spec"]["replicas"]) == (
+        2,
+        1,
+    )
     wanted = by_name["ServiceMonitor", "plant"]["spec"]["selector"]["matchLabels"]
     assert wanted.items() <= by_name["Service", "plant-utilities"]["metadata"]["labels"].items()
 
@@ -111,7 +141,9 @@ def test_the_chart_makes_a_valid_statefulset_for_each_line(tmp_path):
 def test_the_systemd_unit(tmp_path):
     unit = (DEPLOY / "systemd/brinell-gateway.service").read_text()
     (tmp_path / "gateway.service").write_text(unit.replace("/opt/brinell/bin/brinell", BRINELL))
-    done = subprocess.run([program("systemd-analyze"), "verify", tmp_path / "gateway.service"], capture_output=True)
+    done = subprocess.run(
+        [program("systemd-analyze"), "verify", tmp_path / "gateway.service"], capture_output=True
+    )
     assert (done.returncode, b"gateway.service" in done.stderr) == (0, False), done.stderr
 
 
@@ -120,7 +152,10 @@ def test_every_panel_has_a_unit_and_data_from_the_demo(kafka, start, tmp_path):
     demo = start(BRINELL, "demo", "--port", port, "--kafka", kafka["bootstrap"])
     demo.says("Publishing")
     gateway = re.search(r"Metrics: http://(\S+)/metrics", demo.output)[1]
-    scrape = {"job_name": "brinell", "static_configs": [{"targets": [f"127.0.0.1:{port}", gateway]}]}
+    scrape = {
+        "job_name": "brinell",
+        "static_configs": [{"targets": [f"127.0.0.1:{port}", gateway]}],
+    }
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
     (tmp_path / "prometheus.yml").write_text(json.dumps(config))
     start(program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb",
@@ -128,7 +163,9 @@ def test_every_panel_has_a_unit_and_data_from_the_demo(kafka, start, tmp_path):
     demo.says("Wear is critical", 120)
     assert metric(port, "brinell_events_total", kind="warmup_done") == 3
     assert metric(port, "brinell_incidents_total") == 1
-    brinell("label", "pump", "Outer race", "--fault", "--url", f"http://127.0.0.1:{port}", check=True)
+    brinell(
+        "label", "pump", "Outer race", "--fault", "--url", f"http://127.0.0.1:{port}", check=True
+    )
     time.sleep(2)
     run("promtool", "check", "metrics", input=fetch(port, "/metrics"))
 
@@ -138,15 +175,21 @@ def test_every_panel_has_a_unit_and_data_from_the_demo(kafka, start, tmp_path):
         board = json.loads(path.read_text())
         queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
         queries += [
-            "group by ({1}) ({0})".format(*re.fullmatch(r"label_values\((.*), (\w+)\)", each["query"]).groups())
+            "group by ({1}) ({0})".format(
+                *re.fullmatch(r"label_values\((.*), (\w+)\)", each["query"]).groups()
+            )
             for each in board["templating"]["list"]
             if each["type"] == "query"
         ]
         assert all(panel["fieldConfig"]["defaults"]["unit"] for panel in board["panels"])
         for query in queries:
             query = re.sub(r"\$\w+", lambda found: variables[found[0]], query)
-            found = json.loads(fetch(web, f"/api/v1/query_range?{urlencode(span | {'query': query})}"))
-            assert any(value != "NaN" for each in found["data"]["result"] for _, value in each["values"]), query
+            found = json.loads(
+                fetch(web, f"/api/v1/query_range?{urlencode(span | {'query': query})}")
+            )
+            assert any(
+                value != "NaN" for each in found["data"]["result"] for _, value in each["values"]
+            ), query
             asked += 1
     assert asked > 40
     demo.stops_cleanly()

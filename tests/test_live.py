@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tomli_w
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer
 
 from brinell.connectors.model_file import load_line
 from brinell.connectors.wire import Codec
@@ -87,7 +87,14 @@ def test_from_a_register_to_an_alert_and_the_same_in_replay(pump, kafka, start, 
     assert metric(port, "brinell_alarm", machine="fan") == 0
     assert metric(port, "brinell_level", machine="fan", unit="degC") == pytest.approx(55, abs=1)
     assert metric(port, "brinell_rwe", machine="fan") == pytest.approx(1)
-    for name in ("condition", "velocity_mm_per_second", "score", "rms", "data_age_seconds", "latency_seconds_count"):
+    for name in (
+        "condition",
+        "velocity_mm_per_second",
+        "score",
+        "rms",
+        "data_age_seconds",
+        "latency_seconds_count",
+    ):
         assert metric(port, f"brinell_{name}") > 0
     gateway.stops_cleanly()
     drain(port)
@@ -205,8 +212,7 @@ def test_a_port_in_use_is_one_clear_message(tmp_path):
         done = brinell("run", plant, "--port", port)
     assert done.returncode == 1
     assert done.stderr.splitlines() == [
-        f"error: cannot serve on 127.0.0.1:{port}: Address already in use. "
-        "Choose another --port"
+        f"error: cannot serve on 127.0.0.1:{port}: Address already in use. Choose another --port"
     ]
 
 

@@ -30,6 +30,22 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
     return context
 
 
+class _LastRefusal(logging.Handler):
+    """Why a first connection failed. The client only logs that, and then raises a timeout."""
+
+    cause: object = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
+            self.cause = record.args[1]
+
+
+_refusal, _connections = _LastRefusal(), logging.getLogger("kafka.net.manager")
+_connections.addHandler(_refusal)
+_connections.setLevel(logging.WARNING)
+_connections.propagate = False
+
+
 class Broker:
     def __init__(self, settings: Kafka, stop: Flag) -> None:
         self.settings, self.stop = settings, stop
@@ -51,6 +67,8 @@ class Broker:
             }
 
     def failed(self, cause: object) -> None:
+        if "Unable to bootstrap" in str(cause):
+            cause = _refusal.cause or cause
         if not self._away:
             log.warning("Kafka at %s: %s. Trying until it answers", self.settings.bootstrap, cause)
         self.reached, self._away = False, True

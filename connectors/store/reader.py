@@ -121,7 +121,9 @@ class StoreReader:
         elif len(found) > most:
             found = found[np.arange(most) * len(found) // most]
         records = _within(self._load(shape, found[:, 0].tolist()), span)
-        records = _without_tails(records[records["alarm"]] if alarm else records)
+        if alarm is not None:  # Before an alarm is raised, its first windows are already abnormal.
+            records = records[records["alarm"] if alarm else ~(records["score"] > 1)]
+        records = _without_tails(records) if alarm is not False else records
         if latest or len(records) <= most:
             return records[-most:]
         return records[np.arange(most) * len(records) // most]

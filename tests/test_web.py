@@ -1,0 +1,112 @@
+"""The console's API and its guard, against a running monitor."""
+
+import json
+
+import pytest
+
+from plants import failing, ports_of, write_plant
+from processes import BRINELL, brinell, client, fetch, metric, post, wait_for
+
+TOKEN = "a long enough token"
+ODD = 'a/b "<i>" \\'
+
+
+def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
+    plant = write_plant(tmp_path, {"a": {"machines": {ODD: failing()}}})
+    port, _ = ports_of(plant)
+    start(BRINELL, "simulate", plant).says("Simulating")
+    monitor, url = start(BRINELL, "run", plant), f"http://127.0.0.1:{port}"
+    monitor.says("Monitoring")
+    assert "Waiting for data" in fetch(port, "/") or "Learning" in fetch(port, "/")
+    reset = json.dumps({"action": "reset", "machine": ODD, "who": "x"})
+    as_json = {"Content-Type": "application/json"}
+    refusals = [
+        (403, "GET", "/api/machines", {"Host": f"rebound.example:{port}"}, None),
+        (
+            403,
+            "GET",
+            "/api/machines",
+            {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "script"},
+            None,
+        ),
+        (403, "GET", "/", {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "iframe"}, None),
+        (403, "POST", "/api/commands", as_json | {"Origin": "http://127.0.0.1:1"}, reset),
+        (403, "POST", "/api/commands", as_json | {"Origin": "null"}, reset),
+        (415, "POST", "/api/commands", {"Content-Type": "text/plain"}, reset),
+        (413, "POST", "/api/commands", as_json, " " * 100_000 + reset),
+        (411, "POST", "/api/commands", as_json, iter([reset.encode()])),
+        (400, "POST", "/api/commands", as_json, "{"),
+        (400, "POST", "/api/commands", as_json, reset.replace('"x"', '"\\ud800"')),
+        (404, "POST", "/api/commands", as_json, reset.replace("a/b", "c")),
+        (
+            400,
+            "POST",
+            "/api/conditions?machine=m&who=",
+            {"Content-Type": "application/octet-stream"},
+            "x",
+        ),
+        (404, "GET", "/incident?id=..%2F..%2Fx", {}, None),
+        (404, "GET", "/static/..%2Fapp.py", {}, None),
+    ]
+    for expected, method, path, headers, body in refusals:
+        reply = client.request(method, url + path, headers=headers, content=body)
+        assert reply.status_code == expected, (path, headers, reply.text)
+    link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    assert (
+        "frame-ancestors 'none'" in client.get(url, headers=link).headers["content-security-policy"]
+    )
+    assert metric(port, "brinell_events_total", kind="command_applied") == 0
+
+    def tell(command, *arguments):
+        return brinell(
+            command, ODD, *arguments, "--plant", plant, "--who", "kim", check=True
+        ).stdout
+
+    monitor.says("Wear is critical")
+    assert "Command 1: kim acknowledged" in tell("ack")
+    assert metric(port, "brinell_acknowledged", machine=ODD) == 1
+    assert "kim named" in tell("label", '=1+1 "<script>"', "--fault")
+    assert metric(port, "brinell_label_info", machine=ODD, name='=1+1 "<script>"') == 1
+    assert "<script>" not in fetch(port, "/")
+    brinell("export", plant, "--machine", ODD, "--conditions", "--out", tmp_path / "c", check=True)
+    assert "kim taught it" in tell("label", "--from", tmp_path / "c")
+    assert "kim shelved it until" in tell("shelve", "8h")
+    assert "took back command 4" in tell("undo", 4)
+    assert "new baseline" in tell("reset")
+    wait_for(lambda: metric(port, "brinell_warmup_ratio") < 1, "the new warm-up")
+    assert (
+        post(
+            port, "/api/commands", {"action": "undo", "machine": ODD, "who": "x", "command": 4}
+        ).status_code
+        == 400
+    )
+    monitor.stops_cleanly()
+    assert "no monitor answers" in brinell("reset", ODD, "--plant", plant).stderr
+    assert "windows to" in brinell("export", plant, "--out", tmp_path / "a.csv", check=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("token", "message"), [("", "it needs a token"), ("short", "16 characters")]
+)
+def test_off_loopback_it_does_not_start_without_a_token(tmp_path, monkeypatch, token, message):
+    monkeypatch.setenv("BRINELL_TOKEN", token)
+    plant = write_plant(tmp_path, {"a": {"machines": {"m": failing()}}})
+    assert message in brinell("run", plant, "--host", "0.0.0.0", timeout=30).stderr
+
+
+def test_with_a_token_only_health_is_open(start, tmp_path):
+    (tmp_path / "token").write_text(TOKEN)
+    plant = write_plant(tmp_path, {"a": {"machines": {"m": failing()}}}, token={"file": "token"})
+    monitor, url = start(BRINELL, "run", plant), f"http://127.0.0.1:{ports_of(plant)[0]}"
+    monitor.says("Monitoring")
+    for path in ("/metrics", "/api/machines", "/", "/login/../api/machines"):
+        assert client.get(url + path, headers={"Authorization": "Bearer wrong"}).status_code == 401
+    assert client.get(f"{url}/healthz").is_success
+    assert client.get(f"{url}/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).is_success
+    assert (
+        client.get(f"{url}/machine?name=m", headers={"Accept": "text/html"})
+        .headers["location"]
+        .startswith("/login?")
+    )
+    assert "new baseline" in brinell("reset", "m", "--plant", plant).stdout
+    assert TOKEN not in monitor.output
