@@ -30,9 +30,8 @@ def read(data, name):
     (tape,) = open_lives(sorted(data.glob(f"pronostia/{name}_*.parquet")), Flags()).values()
     found = read_life(tape)
     onsets = [int(found.time[capture]) for capture in ONSETS[name]]
-    print(
-        f"{name}: labelled {ONSETS[name]}; the built-in rule gives {stage_training.onsets_by_rule(found.peak, found.rms)}"
-    )
+    by_rule = stage_training.onsets_by_rule(found.peak, found.rms)
+    print(f"{name}: labelled {ONSETS[name]}; the built-in rule gives {by_rule}")
     warm = [each for each in found.segments if each.temperature is not None]
     middles = np.array([each.time - HALF for each in warm]) / SECOND
     return {count: Examples.of(warm, onsets, count) for count in COUNTS}, middles
@@ -64,10 +63,8 @@ def table(title, results):
             np.mean([each[count, kind, name] for each in results])
             for name in (*classifiers.KINDS, "silhouette")
         )
-        print(
-            f"| {count} stages, {kind.upper()} | {' | '.join(f'{each:.1f}' for each in scores)} | {silhouette:.2f} |",
-            flush=True,
-        )
+        cells = " | ".join(f"{each:.1f}" for each in scores)
+        print(f"| {count} stages, {kind.upper()} | {cells} | {silhouette:.2f} |", flush=True)
 
 
 def untrained(data):
@@ -100,7 +97,7 @@ def remaining_life(runs):
         )
 
     def ratios(names):
-        """The 5th, 50th and 95th percentile of true over trend, with each bearing counting alike."""
+        """The 5th, 50th and 95th percentile of true over trend. Each bearing counts alike."""
         pooled = [
             np.quantile(cases[each][0] / cases[each][1], np.linspace(0, 1, 200)) for each in names
         ]
@@ -118,9 +115,8 @@ def remaining_life(runs):
         constant = np.median([np.median(cases[each][0]) for each in others])
         covered = np.mean((low * trend <= left) & (left <= high * trend))
         errors = (60 * np.median(np.abs(guess - left)) for guess in (middle * trend, constant))
-        print(
-            f"| {name} | {len(left) / worn:.0%} | {covered:.0%} | {' | '.join(f'{each:.1f} min' for each in errors)} |"
-        )
+        cells = " | ".join(f"{each:.1f} min" for each in errors)
+        print(f"| {name} | {len(left) / worn:.0%} | {covered:.0%} | {cells} |")
 
 
 def main(data):
@@ -168,9 +164,7 @@ def main(data):
         scores.append(
             100 * f1_score(np.array(stage_training.NAMES[3])[own[3].stages], told, average="macro")
         )
-    print(
-        f"\nThe untrained rule on the same segments, 3 stages: {np.mean(scores):.1f} ({np.round(scores, 1)})"
-    )
+    print(f"\nThe untrained rule, 3 stages: {np.mean(scores):.1f} ({np.round(scores, 1)})")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 from brinell.core.records import Floats, Ints
 from brinell.models.compiled import compiled
 
-INTERVAL = np.array([0.1, 5.0])
+INTERVAL = np.array([0.05, 3.0])
 _FAILING = np.log(8.0)
 _LEAST_LEFT = 0.3
 _LEAST_RISE = 0.15

@@ -13,8 +13,6 @@ NAMES = {
     3: ["regular", "degraded", "critical"],
     5: ["early regular", "late regular", "early degraded", "late degraded", "critical"],
 }
-_STEADY = 15
-"""Windows over which the paper's rule looks."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def onsets_by_rule(peak: Floats, rms: Floats) -> tuple[int, int] | None:
     from the most sudden rise of RMS after that. None if it never stays there."""
     from scipy.ndimage import median_filter
 
-    below = np.flatnonzero(median_filter(np.nan_to_num(peak), _STEADY, mode="nearest") < 1)
+    below = np.flatnonzero(peak < 1)
     degraded = int(below[-1]) + 1 if len(below) else 0
     level = median_filter(np.nan_to_num(rms), 5, mode="nearest")
     rises = np.append(np.zeros(3), level[3:] - level[:-3])[degraded:]

@@ -30,7 +30,7 @@ _CREPT, _BAND_CREPT, _IMPULSIVE = np.log(1.3), np.log(2.0), np.log(1.5)
 _HIGH, _SHARP, _EXTREME, _BEYOND_NORMAL = np.log(3.0), np.log(1.5), np.log(6.0), np.log(2.0)
 _RESHAPED = np.log(1.15)
 
-# Each channel's indicators are its level, its kurtosis and then the level of each part of its spectrum.
+# A channel's indicators: its level, its kurtosis, and the level of each part of its spectrum.
 _LEVEL, _KURTOSIS, _BANDS = range(3)
 _SUM, _SLOW, _LOW, _LOUDEST, _JUMPS, _LANDING, _NOISE, _LAGGED = range(8)
 _WINDOWS, _ALARMS, _STAGE, _QUIET, _HEALTH, _CREEPING = range(6)

@@ -62,7 +62,7 @@ class Line:
             db.execute("CREATE TABLE spooled (payload BLOB)")
             db.execute(
                 "CREATE TRIGGER copy AFTER INSERT ON messages"
-" BEGIN INSERT INTO spooled VALUES (new.payload); END"
+                " BEGIN INSERT INTO spooled VALUES (new.payload); END"
             )
         self._simulator = start(BRINELL, "simulate", self.plant)
         self._simulator.says("Simulating")
@@ -217,8 +217,8 @@ class Line:
         gaps = _gaps([each for each in map(codec.decode, spooled) if isinstance(each, Block)])
         assert gaps > 0
         incidents = len(unbroken.events("incident_opened"))
-        return f"{len(spooled):,} blocks, {windows:,} windows, {incidents} incidents, "
-f"{len(states)} commands, {gaps} gaps"
+        counts = len(spooled), windows, incidents, len(states), gaps
+        return "{:,} blocks, {:,} windows, {} incidents, {} commands, {} gaps".format(*counts)
 
     def _same_windows(self, machine, unbroken):
         with reading_store(self.state / "store.sqlite") as store:

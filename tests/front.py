@@ -24,7 +24,6 @@ from kafka.protocol.consumer import (
     ListOffsetsRequest,
     ListOffsetsResponse,
 )
-from kafka.protocol.metadata import ApiVersionsResponse
 from kafka.protocol.producer import ProduceRequest, ProduceResponse
 from kafka.protocol.sasl import (
     SaslAuthenticateRequest,
@@ -103,23 +102,19 @@ class Front:
                 if not login.done and key not in (VERSIONS, HANDSHAKE, AUTHENTICATE):
                     break
                 if reply := await self._answer(key, version, request, login):
-                    reply.API_VERSION = version
-                    reply.with_header(number)
-                    writer.write(reply.encode(header=True, framed=True))
+                    tags = b"\0" * reply.flexible_version_q(version)
+                    reply = struct.pack(">i", number) + tags + reply.encode(version)
                 else:
                     back_writer.write(struct.pack(">i", len(request)) + request)
-                    passed = self._as_ours(key, version, await _frame(back_reader))
-                    writer.write(struct.pack(">i", len(passed)) + passed)
+                    reply = self._as_ours(key, await _frame(back_reader))
+                writer.write(struct.pack(">i", len(reply)) + reply)
                 await writer.drain()
         writer.close()
         back_writer.close()
 
-    def _as_ours(self, key, version, reply):
-        if key == VERSIONS and reply[4:6] == b"\0\0":
-            versions = ApiVersionsResponse.decode(reply[4:], version)
-            for api in versions.api_keys:  # Later fetches name a topic by its id.
-                api.max_version = 11 if api.api_key == FETCH else api.max_version
-            return reply[:4] + versions.encode(version)
+    def _as_ours(self, key, reply):
+        if key == VERSIONS:  # Later fetches name a topic by its id.
+            return reply.replace(*(struct.pack(">hhh", FETCH, 0, most) for most in (13, 11)))
         theirs, ours = (
             b"127.0.0.1" + struct.pack(">i", port) for port in (self._behind, self._port)
         )

@@ -56,7 +56,7 @@ def post(port, path, body):
     return client.post(f"http://127.0.0.1:{port}{path}", json=body)
 
 
-def metric(port, name, **labels):
+def metric(port, name, /, **labels):
     """The sum of the matching series, or None if there is none."""
     values = [
         sample.value

@@ -1,0 +1,123 @@
+"""`brinell run` on Kafka beside the peers, in turn on the same messages."""
+
+import re
+import sys
+
+import numpy as np
+
+import rig
+from rig import SLOW, Line, Ours, Peer, catch_up, cpu, megabytes, paused, waveform
+
+CASES = {
+    "raw": ("Raw, 200 machines", 200, waveform(), False, 40_000),
+    "features": ("Features only, 200 machines", 200, waveform(), True, 100_000),
+    "slow": ("Slow values, 1,000 machines of 8 channels", 1000, SLOW, False, 200_000),
+}
+ENGINES = ("quix", "bytewax")
+_PEER_SHARE = 4
+"""The peers take one message at a time, so a shorter backlog shows their rate as well."""
+_PACED_SECONDS = 10
+
+
+def throughput(reader, messages):
+    """Microseconds of CPU for each message of a backlog, after a first one to settle in."""
+    line = reader.line
+    line.send(10 * line.machines)
+    catch_up(reader)
+    with paused(reader.process):
+        line.send(messages)
+        before = cpu(reader.process)
+    catch_up(reader)
+    return (cpu(reader.process) - before) / messages * 1e6
+
+
+def latency(reader, rate):
+    """The 99th percentile in ms, and the share of a core. Ours is a bucket's upper end."""
+    line, messages, buckets = (
+        reader.line,
+        int(rate * _PACED_SECONDS),
+        "brinell_latency_seconds_bucket",
+    )
+    earlier, before = (
+        reader.series(buckets) if isinstance(reader, Ours) else None,
+        cpu(reader.process),
+    )
+    line.send(messages, rate)
+    busy = (cpu(reader.process) - before) / _PACED_SECONDS
+    catch_up(reader)
+    if earlier is None:
+        return np.quantile(
+            reader.delays[reader.done() - messages + 1 :][:messages], 0.99
+        ) / 1e6, busy
+    counts = {
+        float(re.search(r'le="(.*?)"', key)[1]): n - earlier[key]
+        for key, n in reader.series(buckets).items()
+    }
+    return 1000 * min(end for end, n in counts.items() if n >= 0.99 * counts[np.inf]), busy
+
+
+def compare(case):
+    title, machines, sensor, features, messages = CASES[case]
+    with rig.rig() as own:
+        peers = {
+            engine: Peer(Line(own, machines, sensor, features, warmup=10), engine)
+            for engine in ENGINES
+        }
+        costs = {}
+        for engine, peer in peers.items():
+            with paused(*(each.process for each in peers.values() if each is not peer)):
+                costs[engine] = throughput(peer, messages // _PEER_SHARE)
+        best = min(costs, key=costs.get)
+        rate, sizes = (
+            1e6 / costs[best] / 2,
+            {name: megabytes(each.process) for name, each in peers.items()},
+        )
+        rig.end(next(each for name, each in peers.items() if name != best).process)
+        theirs = latency(peers[best], rate)
+        rig.end(peers[best].process)
+
+        ours = Ours(Line(own, machines, sensor, features))
+        cost = throughput(ours, messages)
+        size, delay = megabytes(ours.process), latency(ours, rate)
+    cells = [
+        f"{cost:.0f} us, {size:.0f} MB",
+        *(f"{costs[e]:.0f} us, {sizes[e]:.0f} MB" for e in ENGINES),
+        f"{costs[best] / cost:.1f}",
+    ]
+    paced = [f"{rate:,.0f}/s", *("{:.0f} ms at {:.0%}".format(*each) for each in (delay, theirs))]
+    print(f"| {title} | {' | '.join(cells + paced)} |", flush=True)
+
+
+def two_lines(messages=40_000):
+    """Wall time. The broker and this script share the two cores."""
+    with rig.rig() as own:
+        readers, rates = [Ours(Line(own, 200, waveform())) for _ in range(2)], []
+        for reader in readers:
+            throughput(reader, 2000)
+        for some in (readers[:1], readers):
+            with paused(*(each.process for each in some)):
+                for each in some:
+                    each.line.send(messages)
+            rates.append(len(some) * messages / catch_up(*some))
+    print(
+        f"\nOne line: {rates[0]:,.0f} windows/s. Two: {rates[1] / rates[0]:.2f} times that"
+    )
+
+
+def main(*names):
+    headings = (
+        "Brinell",
+        "Quix Streams",
+        "Bytewax",
+        "Ratio",
+        "Paced at",
+        "Brinell's p99",
+        "The faster peer's",
+    )
+    print(f"\n| On Kafka, for each message | {' | '.join(headings)} |\n|{'---|' * 8}")
+    for name in names or [*CASES, "lines"]:
+        two_lines() if name == "lines" else compare(name)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
