@@ -4,7 +4,7 @@ READY := .venv/.ready
 PEERS := .venv/.peers
 
 .PHONY: setup demo test lint format constraints deploy-files check-deploy chaos test-console \
-	bench bench-operations bench-quality bench-novelty bench-wear
+	bench bench-operations bench-waits bench-quality bench-novelty bench-wear
 
 setup: $(READY)
 
@@ -48,9 +48,10 @@ $(PEERS): $(READY)
 
 bench: $(PEERS)
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
+	OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/live.py
 
-bench-operations: $(READY)
-	PYTHONPATH=tests $(BIN)/python benchmarks/operations.py
+bench-operations bench-waits: bench-%: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/$*.py
 
 bench-quality bench-novelty bench-wear: bench-%: $(PEERS)
 	$(if $(BRINELL_DATA),,$(error Name the recordings' folder: make $@ BRINELL_DATA=DIR))

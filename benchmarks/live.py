@@ -16,7 +16,8 @@ CASES = {
 ENGINES = ("quix", "bytewax")
 _PEER_SHARE = 4
 """The peers take one message at a time, so a shorter backlog shows their rate as well."""
-_PACED_SECONDS = 10
+_PACED_SECONDS = 30
+"""One whole period of Brinell's snapshots."""
 
 
 def throughput(reader, messages):
@@ -47,7 +48,7 @@ def latency(reader, rate):
     catch_up(reader)
     if earlier is None:
         return np.quantile(
-            reader.delays[reader.done() - messages + 1 :][:messages], 0.99
+            reader.delays[reader.done() - messages + 1 :][:messages] - line.duration, 0.99
         ) / 1e6, busy
     counts = {
         float(re.search(r'le="(.*?)"', key)[1]): n - earlier[key]
@@ -99,9 +100,7 @@ def two_lines(messages=40_000):
                 for each in some:
                     each.line.send(messages)
             rates.append(len(some) * messages / catch_up(*some))
-    print(
-        f"\nOne line: {rates[0]:,.0f} windows/s. Two: {rates[1] / rates[0]:.2f} times that"
-    )
+    print(f"\nOne line: {rates[0]:,.0f} windows/s. Two: {rates[1] / rates[0]:.2f} times that")
 
 
 def main(*names):

@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
 from kafka import KafkaAdminClient, KafkaProducer
-from peers import SCALE
 
 from brinell.connectors.model_file import load_line
 from brinell.connectors.simulator.model import ModelledSignal
@@ -25,6 +24,7 @@ from brinell.core.plant_file import load_plant
 from brinell.core.records import SECOND, Block, Features
 from brinell.core.sensors import Sensor
 from brinell.core.simulation import Simulation
+from peers import SCALE
 from processes import BRINELL, Broker, Process, fetch, free_port, status, wait_for
 
 _DISTINCT = 509
@@ -131,6 +131,8 @@ class Line:
             )
         self._payloads = self._encode(np.rint(signal / SCALE).astype(np.int16), features)
         self._began = time.time_ns()
+        self.duration = 0 if features else round((length - 1) / self.sensor.rate * SECOND)
+        """From a message's stamp to its last sample, which is when it is sent."""
         with closing(KafkaAdminClient(bootstrap_servers=rig.address)) as admin:
             admin.create_topics({self.topic: {"num_partitions": 1}})
 
@@ -156,7 +158,9 @@ class Line:
             bytearray(self._payloads[(turn + 7 * machine) % _DISTINCT]),
             b"m%05d" % machine,
         )
-        taken = now or self._began + round(turn * self.sensor.period * SECOND)
+        taken = (
+            now - self.duration if now else self._began + round(turn * self.sensor.period * SECOND)
+        )
         struct.pack_into("<Qq", payload, 12, turn + 1, taken)
         payload[34:40], self.sent = name, self.sent + 1
         if self._features:

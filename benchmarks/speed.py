@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pywt
+import tsfel
 
 from brinell.connectors.simulator.model import ModelledSignal
 from brinell.connectors.wire import Codec
@@ -20,6 +20,7 @@ from brinell.core.sensors import Sensor
 from brinell.core.simulation import Simulation
 from brinell.models.features import feature_set
 from brinell.models.profile import Profile
+from peers import numpy_features
 
 RATE, WARMUP = 25_600, 200
 WINDOWS = (1024, 2560, 4096)
@@ -31,41 +32,6 @@ def sensor(window, **settings):
 
 def signal(count):
     return ModelledSignal("m", sensor(256), Simulation()).read(0, count).astype(np.float32)
-
-
-def numpy_features(x):
-    """The time features and RWE of each row."""
-    mean = x.mean(axis=-1)
-    centred, magnitude = x - mean[..., None], np.abs(x)
-    squares = centred * centred
-    variance, high, low = squares.mean(axis=-1), x.max(axis=-1), x.min(axis=-1)
-    rms, peak, size = np.sqrt(variance + mean**2), np.maximum(high, -low), magnitude.mean(axis=-1)
-    kurtosis = (squares * squares).mean(axis=-1) / variance**2
-    skewness = (squares * centred).mean(axis=-1) / variance**1.5
-    shapes = [kurtosis, skewness, peak / rms, rms / size, peak / size]
-    bands = pywt.wavedec(centred, "db4", "periodization", 5)
-    energy = np.stack([np.einsum("...i,...i", band, band) for band in bands], axis=-1)
-    levels = np.stack([mean, variance, rms, peak, high, high - low, *shapes], axis=-1)
-    return levels, energy / energy.sum(axis=-1, keepdims=True)
-
-
-def plain_loop(path, window):
-    """The peer: features, Half-Space Trees and one LSTM step for each window. It writes nothing."""
-    import torch
-    from river.anomaly import HalfSpaceTrees
-
-    forest, network, state = HalfSpaceTrees(seed=0), torch.nn.LSTM(12, 8, num_layers=3), None
-    with torch.inference_mode():
-        for batch in pq.ParquetFile(path, buffer_size=2**18, pre_buffer=False).iter_batches(
-            256 * window
-        ):
-            samples = np.stack([column.to_numpy() for column in batch.columns])
-            for start in range(0, samples.shape[1], window):
-                levels, rwe = numpy_features(samples[:, start : start + window])
-                row = dict(enumerate([*levels.ravel().tolist(), *rwe.ravel().tolist()]))
-                forest.score_one(row)
-                forest.learn_one(row)
-                _, state = network(torch.from_numpy(rwe).view(1, 1, 12), state)
 
 
 def cost(command):
@@ -81,7 +47,7 @@ def replay(folder, window):
     chunk, path = pa.table(list(signal(500 * window)), names=["x", "y"]), folder / "a.parquet"
     ours = [sys.executable, "-m", "brinell.cli", "replay", path, "--rate", RATE, "--window", window]
     ours += ["--warmup", WARMUP, "--out", folder / "out", "--force"]
-    peer, costs = [sys.executable, __file__, path, window], []
+    peer, costs = [sys.executable, Path(__file__).with_name("peers.py"), "loop", path, window], []
     for chunks in (1, 1, 81):  # The first fills the cache of compiled code.
         with pq.ParquetWriter(path, chunk.schema, use_dictionary=False) as writer:
             for _ in range(chunks):
@@ -104,12 +70,21 @@ def fastest(work):
     return min(times)
 
 
+def tsfel_features(x):
+    """Its functions, called directly. It has no discrete wavelet energy, so it does less."""
+    names = "calc_mean", "calc_var", "rms", "calc_max", "pk_pk_distance", "kurtosis", "skewness"
+    return [getattr(tsfel, name)(x) for name in names]
+
+
 def features(window):
     samples, starts = signal(100 * window), np.arange(100) * window
     extract = feature_set(sensor(window, bands=0)).extract
     ours = fastest(lambda: extract(samples, starts, starts + window))
     peer = fastest(lambda: numpy_features(samples.reshape(200, window)))
-    return f"{samples.size / ours / 1e6:.0f} | {samples.size / peer / 1e6:.0f} | {peer / ours:.1f}"
+    few = samples[0, : 10 * window].reshape(10, window)
+    general = fastest(lambda: [tsfel_features(each) for each in few]) / few.size * samples.size
+    rates = " | ".join(f"{samples.size / each / 1e6:.3g}" for each in (ours, peer, general))
+    return f"{rates} | {peer / ours:.1f}"
 
 
 def wire(window):
@@ -128,11 +103,8 @@ def table(headings, row):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        plain_loop(sys.argv[1], int(sys.argv[2]))
-    else:
-        table(["Brinell, M samples/s", "NumPy and PyWavelets", "Ratio"], features)
-        table(["Raw bytes", "Features only", "Saved"], wire)
-        with TemporaryDirectory() as name:
-            headings = ["Brinell, per window", "Plain loop", "Ratio", "500 windows", "Peak memory"]
-            table(headings, lambda window: replay(Path(name), window))
+    table(["Brinell, M samples/s", "NumPy and PyWavelets", "TSFEL", "Ratio"], features)
+    table(["Raw bytes", "Features only", "Saved"], wire)
+    with TemporaryDirectory() as name:
+        headings = ["Brinell, per window", "Plain loop", "Ratio", "500 windows", "Peak memory"]
+        table(headings, lambda window: replay(Path(name), window))

@@ -14,7 +14,7 @@ class Database:
     """One connection that threads take in turn. A commit survives a crash or a power cut."""
 
     def __init__(self, path: Path, kind: str, version: int, tables: str) -> None:
-        self.path, self._lock = path, threading.RLock()
+        self.path, self._lock, self._durable = path, threading.RLock(), True
         with naming_errors(path):
             self._db = sqlite3.connect(path, timeout=60, check_same_thread=False)
             found = self.value("PRAGMA user_version")
@@ -35,9 +35,14 @@ class Database:
         self._page = self.value("PRAGMA page_size")
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, naming_errors(self.path), self._db:
-            yield self._db
+    def transaction(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """One that is not `durable` survives a power cut only once a later one has written."""
+        with self._lock, naming_errors(self.path):
+            if durable != self._durable and not self._db.in_transaction:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            with self._db:
+                yield self._db
 
     def value(self, query: str, *arguments: object) -> int:
         with self._lock, naming_errors(self.path):

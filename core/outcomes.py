@@ -64,7 +64,7 @@ class Status:
     stage_basis: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Assessed:
     """Windows with all that is known of them."""
 

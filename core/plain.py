@@ -1,6 +1,6 @@
 """Records as dicts and back, for snapshots: a class's path must never be stored."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from brinell.core.commands import Command
@@ -27,7 +27,7 @@ def to_plain(record: Any) -> Any:
     if not is_dataclass(record):
         return record
     if isinstance(record, Rows):
-        record = replace(record, raw=None)
+        record = record.bare()
     values = {each.name: to_plain(getattr(record, each.name)) for each in fields(record)}
     return {"$record": _NAMES[type(record)], **values}
 

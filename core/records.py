@@ -16,7 +16,9 @@ Bools = NDArray[np.bool_]
 State = dict[str, Any]
 """A snapshot: dicts, lists, numbers, strings and arrays. Never a class of ours."""
 
-Raw = tuple[Floats, Ints, Ints]
+Scale = Floats | None
+"""[2, channel, 1]: the scale and the offset of samples that are still register counts."""
+Raw = tuple[NDArray[Any], Ints, Ints, Scale]
 """Samples, [channel, sample], and where each window starts and stops in them."""
 
 SECOND = 1_000_000_000
@@ -46,17 +48,26 @@ class Block:
         return self.time + nanoseconds_for(np.arange(self.samples.shape[1]), rate)
 
 
+def physical(samples: NDArray[Any], scale: Scale) -> Floats:
+    """Counts are scaled only while they are used, since floats take four times the room."""
+    if scale is None:
+        return samples
+    scaled: Floats = samples * scale[0]
+    scaled += scale[1]
+    return scaled
+
+
 def nanoseconds_for(samples: Ints, rate: float) -> Ints:
     return np.asarray(np.rint(samples * (SECOND / rate)), np.int64)
 
 
 @dataclass(frozen=True, slots=True)
 class Windows:
-    """Windows of one sensor, as spans of a shared array of physical samples."""
+    """Windows of one sensor, as spans of a shared array of samples."""
 
     machine: str
     sensor: str
-    samples: Floats
+    samples: NDArray[Any]
     starts: Ints
     stops: Ints
     time: Ints
@@ -64,6 +75,10 @@ class Windows:
     """The time of each window's last sample."""
     arrival: Ints
     """Which of the machine's messages completed each window."""
+    scale: Scale = None
+
+    def window(self, row: int) -> Floats:
+        return physical(self.samples[:, self.starts[row] : self.stops[row]], self.scale)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +153,9 @@ class Activity(IntEnum):
     RUNNING = 2
 
 
+_RUNNING, _WORST_TRUSTED = bytes([Activity.RUNNING]), Fault.OVERLOADED.value
+
+
 @dataclass(frozen=True, slots=True)
 class Rows:
     """Consecutive windows of one machine, with every sensor's features side by side."""
@@ -159,7 +177,7 @@ class Rows:
         return len(self.time)
 
     def __getitem__(self, span: slice) -> "Rows":
-        raw = self.raw and (self.raw[0], self.raw[1][span], self.raw[2][span])
+        raw = self.raw and (self.raw[0], self.raw[1][span], self.raw[2][span], self.raw[3])
         return Rows(
             self.machine, **{name: getattr(self, name)[span] for name in self._ARRAYS}, raw=raw
         )
@@ -170,22 +188,33 @@ class Rows:
         arrays = {name: np.concatenate([getattr(p, name) for p in parts]) for name in cls._ARRAYS}
         return cls(parts[0].machine, **arrays, raw=None)
 
+    def bare(self) -> "Rows":
+        """Without the samples."""
+        arrays = self.time, self.end, self.features, self.faults, self.fresh, self.activity
+        return Rows(self.machine, *arrays) if self.raw else self
+
     def arrays(self) -> State:
         return {name: getattr(self, name) for name in self._ARRAYS}
 
     def samples(self, row: int) -> Floats | None:
         if self.raw is None:
             return None
-        samples, starts, stops = self.raw
-        return samples[:, starts[row] : stops[row]].copy()
+        samples, starts, stops, scale = self.raw
+        return physical(samples[:, starts[row] : stops[row]].copy(), scale)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the machine runs throughout, with every sensor sound."""
+        # As bytes, since a live batch is one window and each NumPy reduction costs microseconds.
+        return not (self.faults.tobytes().strip(b"\0") or self.activity.tobytes().strip(_RUNNING))
 
     @property
     def running(self) -> Bools:
-        return np.equal(self.activity, Activity.RUNNING.value)
+        return np.equal(self.activity, _RUNNING[0])
 
     @property
     def trusted(self) -> Bools:
-        return self.faults <= Fault.OVERLOADED.value
+        return self.faults <= _WORST_TRUSTED
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Running a dataflow in this process."""
 
+import gc
 import re
 from dataclasses import dataclass
 from datetime import timedelta
@@ -27,6 +28,9 @@ def execute(
     cluster: Cluster | None = None,
 ) -> None:
     """Run until the input ends. An error that a user can act on comes out unwrapped."""
+    # Records hold no cycles, and each search for some would pause the line.
+    gc.freeze()
+    gc.set_threshold(50_000, 20)
     try:
         cli_main(
             flow,

@@ -75,6 +75,9 @@ class AadAdp:
         count = len(rows)
         verdicts = Verdicts(np.empty(count, np.int32), np.empty(count, bool), np.empty(count))
         known = ~np.isnan(rows) & self.state["watched"]
+        if count and known.tobytes() == known[0].tobytes() * count:
+            self._judge_alike(rows, known[0], verdicts)
+            return verdicts
         changes = np.flatnonzero((known[1:] != known[:-1]).any(axis=1)) + 1
         for span in map(slice, [0, *changes], [*changes, count]) if count else ():
             out = Verdicts(verdicts.condition[span], verdicts.alarm[span], verdicts.score[span])
@@ -83,7 +86,7 @@ class AadAdp:
 
     def _judge_alike(self, rows: Floats, known: Bools, out: Verdicts) -> None:
         state = self.state
-        if not known.any():
+        if not (count := np.count_nonzero(known)):
             out.condition[:], out.alarm[:] = clouds.current(state), anomaly.in_alarm(state)
             out.score[:] = np.nan
             return
@@ -105,7 +108,7 @@ class AadAdp:
             (state["shift"], state["scatter"], state["level"], state["tracks"]),
             (nearest, outside, out.alarm, out.score),
         )
-        if not known[state["watched"]].all():
+        if count < np.count_nonzero(state["watched"]):
             # So that a feature's running mean is in step with the others' when it comes back.
             for shift, factors in zip(state["shift"], state["factors"], strict=True):
                 shift[~known] = spread.expected(shift, factors, known)[~known]

@@ -55,20 +55,20 @@ class Assessor:
 
     def assess(self, rows: Rows, forecast: Forecast | None) -> tuple[Assessed, Grounds]:
         count = len(rows)
-        contexts = np.where(rows.running, self.contexts.assign(rows), UNSURE).astype(np.int32)
+        contexts = self.contexts.assign(rows)
+        if not rows.is_plain:
+            contexts[~rows.running] = UNSURE
         progress = self._progress(rows, contexts)
-        warming = int((progress < 1).sum())
-        verdicts = [Verdicts.none(count) for _ in self._watchers]
-        for span, learning in ((slice(warming), True), (slice(warming, count), False)):
-            if not len(part := contexts[span]):
-                continue
-            some = rows if len(part) == count else rows[span]
-            if self._warming and not learning:
-                self.finish_warmup()
-            for watcher, into in zip(self._watchers, verdicts, strict=True):
-                # Health is judged within each context, and the operating condition across them.
-                own = part if watcher in self.health else np.where(some.running, 0, UNSURE)
-                into.put(span, watcher.judge(some, own, learning))
+        warming = int(np.count_nonzero(progress < 1)) if self._warming else 0
+        if 0 < warming < count:
+            spans = slice(warming), slice(warming, count)
+            halves = [self._watch(rows[at], contexts[at], at is spans[0]) for at in spans]
+            verdicts = [Verdicts.none(count) for _ in self._watchers]
+            for span, half in zip(spans, halves, strict=True):
+                for whole, part in zip(verdicts, half, strict=True):
+                    whole.put(span, part)
+        else:
+            verdicts = self._watch(rows, contexts, bool(warming))
         self._forget_contexts()
 
         health = verdicts[: len(self.health)]
@@ -77,17 +77,27 @@ class Assessor:
         # The LSTM learned from the warm-up alone, so a normal that was taught surprises it.
         votes = self._vote.alarm(forecast, count) & placed & (labels < self.knowledge.faults)
         zones, rough = self.zones.follow(rows)
-        parts = *(each.alarm for each in health), self.limits.alarm(rows), rough, known, votes
-        alarms = np.stack(parts, axis=1)
-        scores = np.stack([*(each.score for each in health), np.full(count, np.nan)], axis=1)
-        worst = np.fmax.reduce(scores, axis=1)
-        verdict = Verdicts(operating.condition, alarms.sum(axis=1) > 0, worst)
+        alarms = np.array(
+            [*(v.alarm for v in health), self.limits.alarm(rows), rough, known, votes]
+        )
+        scores = np.array([each.score for each in health]).reshape(len(health), count)
+        worst = np.fmax.reduce(scores, initial=np.nan)
+        verdict = Verdicts(operating.condition, np.logical_or.reduce(alarms), worst)
         components: dict[str, Bools] = {}
         for watcher, each in zip(self.health, health, strict=True):
             if name := watcher.watch.component:
                 components[name] = each.alarm | components.get(name, False)
         assessed = Assessed(rows, forecast, verdict, progress, contexts, components, labels, zones)
-        return assessed, Grounds(alarms, scores)
+        return assessed, Grounds(alarms.T, scores.T)
+
+    def _watch(self, rows: Rows, contexts: Ints, learning: bool) -> list[Verdicts]:
+        """Health is judged within each context, and the operating condition across them."""
+        if self._warming and not learning:
+            self.finish_warmup()
+        verdicts = [watcher.judge(rows, contexts, learning) for watcher in self.health]
+        if len(self._watchers) > len(self.health):
+            verdicts.append(self.operating.judge(rows, np.where(rows.running, 0, UNSURE), learning))
+        return verdicts
 
     def may_fit(self, rows: Rows) -> bool:
         """Whether assessing these windows could take as long as fitting a detector."""

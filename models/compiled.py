@@ -25,3 +25,8 @@ def compiled(function: F) -> F:
     """Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning."""
     options: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     return cast(F, numba.njit(cache=True, nogil=True, **options)(function))
+
+
+def exactly(function: F) -> F:
+    """In the order written, so that a result cannot depend on its place in a vector."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -70,6 +70,8 @@ class FeatureSet:
 
     def extract(self, samples: Floats, starts: Ints, stops: Ints) -> Floats:
         """One row per window, ordered by channel, then segment, then feature."""
+        if self.length == 1 and self.segments == 1:
+            return np.array(samples.take(starts, axis=1).T, np.float64, order="C")
         if self.segments > 1:
             parts = np.arange(self.segments + 1)
             bounds = starts[:, None] + (stops - starts)[:, None] * parts // self.segments
@@ -86,7 +88,7 @@ class FeatureSet:
         if self.velocity:  # The column holds each row's factor until it is filled.
             out.reshape(count, -1, len(self.names))[:, :, -1] = self.velocity.factors
         lengths = stops - starts
-        if (lengths == lengths[0]).all():
+        if not np.count_nonzero(lengths != lengths[0]):
             self._fill(flat, starts, stops, out)
         else:
             for length in np.unique(lengths):

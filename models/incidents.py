@@ -16,7 +16,7 @@ _RELAPSE_SECONDS = 3600
 """Trouble that is back this soon comes and goes, so the next incident waits out such lulls."""
 _WORSE = 3.0
 _WORSE_WINDOWS = 3
-_RECENT = 48
+_RECENT, _LOOSE_PARTS = 48, 8
 _BROKEN_RHYTHM = "its spectrum no longer follows the forecast"
 
 
@@ -25,7 +25,7 @@ class Incidents:
 
     def __init__(self, profile: Profile, assessor: Assessor) -> None:
         self._profile, self._assessor = profile, assessor
-        self._recent: Rows | None = None
+        self._recent: list[Rows] = []
         self.open: State | None = None
         self.shelved_until = 0
         self._last_alarm: int | None = None
@@ -33,7 +33,7 @@ class Incidents:
 
     def tell(self, assessed: Assessed, grounds: Grounds) -> list[tuple[int, Event]]:
         rows, verdicts, events = assessed.rows, assessed.verdicts, []
-        known = np.maximum.accumulate(np.append(self._known_conditions, verdicts.condition + 1))
+        known = np.maximum(np.maximum.accumulate(verdicts.condition) + 1, self._known_conditions)
         row, opening = 0, verdicts.alarm
         if self.shelved_until:
             opening = opening & (rows.time >= self.shelved_until)
@@ -43,15 +43,21 @@ class Incidents:
             else:
                 row, kind = row + int(opening[row:].argmax()), "incident_opened"
             if kind:
-                events.append((row, self._event(kind, assessed, grounds, row, int(known[row]))))
+                before = int(known[row - 1]) if row else self._known_conditions
+                events.append((row, self._event(kind, assessed, grounds, row, before)))
             row += 1
         self._known_conditions = int(known[-1])
-        self._recent = self._up_to(rows, len(rows) - 1)
+        # Joined only now and then. A part holds no samples, and no view of a large batch.
+        self._recent.append(rows.bare() if len(rows) <= _RECENT else Rows.join([rows[-_RECENT:]]))
+        if len(self._recent) > _LOOSE_PARTS:
+            self._recent = [self._joined()]
         return events
 
     def _up_to(self, rows: Rows, row: int) -> Rows:
-        parts = [self._recent] if self._recent else []
-        return Rows.join([*parts, rows[max(0, row + 1 - _RECENT) : row + 1]])[-_RECENT:]
+        return Rows.join([*self._recent, rows[max(0, row + 1 - _RECENT) : row + 1]])[-_RECENT:]
+
+    def _joined(self) -> Rows:
+        return Rows.join([Rows.join(self._recent)[-_RECENT:]])
 
     def _follow(
         self, incident: State, assessed: Assessed, grounds: Grounds, first: int
@@ -182,7 +188,7 @@ class Incidents:
 
     def snapshot(self) -> State:
         return {
-            "recent": self._recent and self._recent.arrays(),
+            "recent": self._joined().arrays() if self._recent else None,
             "open": self.open and dict(self.open),
             "last_alarm": self._last_alarm,
             "known_conditions": self._known_conditions,
@@ -190,7 +196,7 @@ class Incidents:
         }
 
     def restore(self, state: State) -> None:
-        self._recent = state["recent"] and Rows(self._profile.name, **state["recent"])
+        self._recent = [Rows(self._profile.name, **state["recent"])] if state["recent"] else []
         self.open = state["open"] and dict(state["open"])
         self._last_alarm, self._known_conditions = state["last_alarm"], state["known_conditions"]
         self.shelved_until = state["shelved_until"]

@@ -1,7 +1,5 @@
 """All that is said of one machine: its verdicts, wear, incidents and diagnoses."""
 
-from dataclasses import replace
-
 from brinell.core.outcomes import Assessed, Event, Status
 from brinell.core.records import Forecast, Rows, State
 from brinell.models.assessor import Assessor
@@ -35,7 +33,7 @@ class Judge:
             told.sort(key=lambda each: each[0])
             self.status = self.take_status()
         # The samples have served, and must not be sent on through a cluster.
-        assessed = replace(assessed, rows=replace(rows, raw=None), wear=wear, status=self.status)
+        assessed.rows, assessed.wear, assessed.status = rows.bare(), wear, self.status
         return assessed, [event for _, event in told]
 
     def close_incident(self, time: int, because: str) -> list[Event]:

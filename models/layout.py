@@ -113,8 +113,11 @@ class Layout:
 
     def usable_rwe(self, rows: Rows) -> Floats:
         """[window, series, band], and NaN where the machine is off or the sensor is faulty."""
+        rwe = rows.features.take(self.rwe, axis=1)
+        if rows.is_plain:
+            return rwe
         usable = rows.trusted[:, self.channel_of[self.rwe[:, 0]]] & rows.running[:, None]
-        return np.where(usable[:, :, None], rows.features[:, self.rwe], np.nan)
+        return np.where(usable[:, :, None], rwe, np.nan)
 
     def find(self, *features: str) -> list[int]:
         return [index for index, column in enumerate(self.columns) if column.feature in features]

@@ -1,4 +1,7 @@
-"""Fitting the RWE-LSTM to normal running, and a normal curve to each band's error."""
+"""Fitting the RWE-LSTM to normal running, and a normal curve to each band's error.
+
+Every channel has its own weights, which `torch.nn.LSTM` cannot batch, so they are stacked.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ import torch
 from brinell.core.plant import Lstm
 from brinell.core.records import Floats
 from brinell.models.detector import Arrays
-from brinell.models.lstm import LAYERS, Tensors, forward
+from brinell.models.lstm import LAYERS
 
 MIN_SEQUENCES = 16
 AUTOMATIC_EPOCHS = 12
@@ -18,6 +21,32 @@ AUTOMATIC_EPOCHS = 12
 _BATCH = 128
 _RATE = 0.02
 _LEAST_SPREAD = 1e-6
+
+
+Tensors = dict[str, torch.Tensor]
+
+# The matrices are tiny: threads would only cost time, and make sums depend on the core count.
+torch.set_num_threads(1)
+
+
+def forward(weights: Tensors, history: torch.Tensor) -> torch.Tensor:
+    """From [series, sequence, lookback, band] to the next RWE, [series, sequence, band]."""
+    standard = (history - weights["centre"][:, None, None]) / weights["spread"][:, None, None]
+    steps = list(standard.unbind(2))
+    for layer in range(LAYERS):
+        inward, recurrent = weights[f"input{layer}"], weights[f"recurrent{layer}"]
+        bias, size = weights[f"bias{layer}"], recurrent.shape[1]
+        hidden = cell = None
+        for index, step in enumerate(steps):
+            gates = torch.baddbmm(bias, step, inward)
+            if hidden is not None:
+                gates = torch.baddbmm(gates, hidden, recurrent)
+            # tanh(x) = 2 sigmoid(2x) - 1, so one pass over contiguous memory serves all four gates.
+            admit, keep, candidate, emit = gates.sigmoid().split(size, dim=2)
+            fresh = admit * (2 * candidate - 1)
+            cell = fresh if cell is None else torch.addcmul(fresh, keep, cell)
+            steps[index] = hidden = emit * cell.tanh()
+    return torch.baddbmm(weights["dense_bias"], steps[-1], weights["dense"]).softmax(dim=2)
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Notices:
         return told
 
     def _sensors(self, assessed: Assessed) -> Told:
-        if not (assessed.rows.faults.any() or self._announced.any() or self._recent.any()):
+        if not any(map(np.count_nonzero, (assessed.rows.faults, self._announced, self._recent))):
             return []
         faults = np.concatenate([self._recent, assessed.rows.faults])
         self._recent, told = faults[1 - MENDED_HOLD :].copy(), []

@@ -7,6 +7,8 @@ from brinell.core.records import SECOND, Activity, Floats, Ints, State
 from brinell.models.layout import Layout
 from brinell.models.streaks import streaks
 
+_RUNNING = np.array([Activity.RUNNING], np.uint8)
+
 
 class RunDetector:
     """While the signal cannot be read, the machine is taken to go on as it was."""
@@ -21,7 +23,7 @@ class RunDetector:
 
     def activity(self, features: Floats, time: Ints) -> Ints:
         if self._settings is None:
-            return np.full(len(time), Activity.RUNNING, np.uint8)
+            return _RUNNING.repeat(len(time))
         size = self._layout.sizes(features, [self._series])[:, 0]
         level, index = features[:, self._layout.levels[self._series]], np.arange(len(time))
         low, high = self._channel.range

@@ -13,6 +13,8 @@ from brinell.models.lessons import Lesson
 from brinell.models.streaks import streaks
 from brinell.models.watches import Watch
 
+_LAST = np.array([-1])
+
 
 class Watcher:
     """`delay` is in windows. An alarm that a stop or a change of context cuts short within it was
@@ -27,7 +29,7 @@ class Watcher:
 
     def judge(self, rows: Rows, contexts: Ints, warming: bool) -> Verdicts:
         """Windows whose context is `UNSURE` are not judged, and keep the last condition."""
-        if contexts[0] == self._context and (contexts == self._context).all():
+        if not np.count_nonzero(contexts != self._context):
             return self._judge_in_context(rows, warming)
         verdicts = Verdicts.none(len(rows))
         starts = np.flatnonzero(np.diff(contexts, prepend=-2)).tolist()
@@ -59,7 +61,7 @@ class Watcher:
             if fresh.any():
                 new.put(slice(1, None), learner.judge(seen[fresh], warming))
             verdicts = new.take(np.cumsum(fresh))
-        self._last = verdicts.take([-1])
+        self._last = verdicts.take(_LAST)
         if self._delay:
             raised = streaks(verdicts.alarm, self._raised)
             self._raised, verdicts.alarm[:] = int(raised[-1]), raised > self._delay

@@ -48,7 +48,7 @@ class WearTracker:
     ) -> tuple[Wear, list[tuple[int, Event]]]:
         found, left = np.empty((len(rows), 2)), np.full(len(rows), np.nan)
         stage, before = np.empty(len(rows), np.int8), self._stage
-        starts = [0, *(np.flatnonzero(contexts[1:] != contexts[:-1]) + 1).tolist()]
+        starts = [0, *((contexts[1:] != contexts[:-1]).nonzero()[0] + 1).tolist()]
         for span in map(slice, starts, [*starts[1:], len(rows)]):
             if (context := int(contexts[span.start])) == UNSURE:
                 stage[span], found[span, 1] = self._stage, self._health
@@ -69,7 +69,9 @@ class WearTracker:
             life.extrapolate(stage[span], found[span, 1], self._step, self._life, left[span])
             self._stage, self._health = int(stage[span][-1]), float(found[span][-1, 1])
         wear = Wear(stage, found[:, 1], left[:, None] * (life.INTERVAL * (self._period / 3600)))
-        changes = np.flatnonzero(stage != np.concatenate(([before], stage[:-1]))).tolist()
+        if not np.count_nonzero(stage != before):
+            return wear, []
+        changes = np.flatnonzero(np.diff(stage, prepend=before)).tolist()
         return wear, [(row, self._event(rows, wear, row)) for row in changes]
 
     def _history(self, context: int) -> Arrays:

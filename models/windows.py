@@ -3,10 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from brinell.core.records import Block, Floats, Ints, State, Windows, nanoseconds_for
+from brinell.core.records import (
+    Block,
+    Floats,
+    Ints,
+    Scale,
+    State,
+    Windows,
+    nanoseconds_for,
+    physical,
+)
 from brinell.core.sensors import Sensor
 
 LONGEST_CYCLE = 16
@@ -19,18 +30,23 @@ class Cutter:
     def __init__(self, sensor: Sensor) -> None:
         self._sensor = sensor
         channels = sensor.channels.values()
-        self._scale = np.array([[channel.scale] for channel in channels])
-        self._offset = np.array([[channel.offset] for channel in channels])
+        self._scale = np.array(
+            [[[each.scale] for each in channels], [[each.offset] for each in channels]]
+        )
         self._marker = list(sensor.channels).index(m) if (m := sensor.window.marker) else None
-        self._held: Floats = np.empty((len(channels), 0), np.float32)
+        self._held: NDArray[Any] = np.empty((len(channels), 0), np.float32)
         self._marks: Ints = np.empty((2, 0), np.int64)
         """Places in the held samples, and their times. The samples after a mark follow the rate."""
         self._skip = 0
+        self._duration = int(nanoseconds_for(np.array([sensor.length - 1]), sensor.rate)[0])
 
     def cut(self, blocks: Sequence[Block], arrivals: Sequence[int]) -> Windows | None:
-        held = [self._held] if self._held.size else []
-        parts = [*held, *map(self._physical, blocks)]
-        samples = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        (samples, scale), names = self._join(blocks), (blocks[0].machine, blocks[0].sensor)
+        if self._each_is_a_window(blocks):
+            length, time = self._sensor.length, np.array([block.time for block in blocks])
+            starts: Ints = np.arange(0, samples.shape[1], length)
+            spans = starts, starts + length, time, time + self._duration
+            return Windows(*names, samples, *spans, np.array(arrivals), scale)
         bounds = list(accumulate((b.samples.shape[1] for b in blocks), initial=self._held.shape[1]))
         marks = np.concatenate([self._marks, _marks(blocks, bounds)], axis=1)
         runs = [0, *(at for at, b in zip(bounds, blocks, strict=False) if b.after_gap), bounds[-1]]
@@ -53,15 +69,25 @@ class Cutter:
         arrival = np.asarray(arrivals)[np.searchsorted(bounds[1:], completing, side="right")]
         if self._marker is not None:
             samples = np.delete(samples, self._marker, axis=0)
-        return Windows(
-            blocks[0].machine, blocks[0].sensor, samples, starts, stops, time, end, arrival
-        )
+        return Windows(*names, samples, starts, stops, time, end, arrival, scale)
 
-    def _physical(self, block: Block) -> Floats:
-        if block.samples.dtype.kind == "f":
-            return block.samples
-        physical: Floats = block.samples * self._scale + self._offset
-        return physical
+    def _join(self, blocks: Sequence[Block]) -> tuple[NDArray[Any], Scale]:
+        """The held samples and the new: still counts, if all of them are."""
+        parts = [self._held] * bool(self._held.size) + [block.samples for block in blocks]
+        counts = [part.dtype.kind != "f" for part in parts]
+        scale = self._scale if all(counts) and self._marker is None else None
+        if scale is None and any(counts):
+            parts = [
+                physical(p, self._scale if c else None) for p, c in zip(parts, counts, strict=True)
+            ]
+        return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], scale
+
+    def _each_is_a_window(self, blocks: Sequence[Block]) -> bool:
+        """As with polled values and most captures."""
+        sensor, length = self._sensor, self._sensor.length
+        if self._held.size or self._skip or self._marker is not None or sensor.step != length:
+            return False
+        return all(block.samples.shape[1] == length and block.stamps is None for block in blocks)
 
     def _by_count(self, runs: list[int]) -> tuple[Ints, Ints, int]:
         length, step = self._sensor.length, self._sensor.step

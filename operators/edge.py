@@ -63,7 +63,7 @@ class _Surveying(Step[Cut, Cut]):
         time, rate = int(windows.time[row]), self._sensor.rate
         if self._last is not None and abs(time - self._last) < SURVEY_SECONDS * SECOND:
             return None
-        samples = np.nan_to_num(windows.samples[:, windows.starts[row] : windows.stops[row]])
+        samples = np.nan_to_num(windows.window(row))
         if not (record := self._recorder.add(samples, time, self._rpm)):
             return None
         self._last, samples = record

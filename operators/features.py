@@ -2,7 +2,7 @@
 
 import bytewax.operators as op
 
-from brinell.core.records import Features, Windows
+from brinell.core.records import Features, Windows, physical
 from brinell.models.profile import Profiles
 from brinell.operators.keyed import Aside, Keyed
 from brinell.operators.windows import Cut
@@ -13,8 +13,8 @@ def features(step_id: str, up: Keyed[Cut], profiles: Profiles) -> Keyed[Features
         if not isinstance(item, Windows):
             return item
         wanted = profiles[item.machine].layout.feature_sets[item.sensor]
-        values = wanted.extract(item.samples, item.starts, item.stops)
-        raw = (item.samples, item.starts, item.stops) if wanted.length > 1 else None
+        values = wanted.extract(physical(item.samples, item.scale), item.starts, item.stops)
+        raw = (item.samples, item.starts, item.stops, item.scale) if wanted.length > 1 else None
         return Features(
             item.machine, item.sensor, item.time, item.end, values, item.arrival, raw=raw
         )

@@ -1,16 +1,15 @@
-"""The RWE-LSTM in the flow: a keyed step owns each model, and one stateless step runs them all."""
+"""The RWE-LSTM in the flow."""
 
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
 
-import bytewax.operators as op
 import numpy as np
 
 from brinell.core.commands import Command
 from brinell.core.plant import MAX_LOOKBACK
 from brinell.core.records import Floats, Forecasted, Rows, State
 from brinell.models.detector import Arrays
+from brinell.models.lstm import Forecaster
 from brinell.models.profile import Profile, Profiles
 from brinell.models.rewind import Rewind
 from brinell.models.warmup import WarmupSample
@@ -21,27 +20,11 @@ from brinell.operators.training import WAITING_BYTES, WAKE_SECONDS, Trainer, Wai
 SAMPLE_WINDOWS = 512
 
 
-@dataclass(frozen=True, slots=True)
-class _Request:
-    rows: Rows
-    job: tuple[Arrays, Floats]
-
-
 def lstm(
     step_id: str, up: Keyed[Joined], profiles: Profiles, trainer: Trainer
 ) -> Keyed[Forecasted | Aside]:
     room = WAITING_BYTES // len(profiles)
-    requests = per_machine(step_id, up, profiles, lambda profile: _Keeper(profile, trainer, room))
-    return op.flat_map_batch(f"{step_id}_inference", requests, _infer)
-
-
-def _infer(items: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    if asked := [at for at, (_, item) in enumerate(items) if isinstance(item, _Request)]:
-        from brinell.models.lstm import forecast
-
-        for at, found in zip(asked, forecast([items[at][1].job for at in asked]), strict=True):
-            items[at] = items[at][0], Forecasted(items[at][1].rows, found)
-    return items
+    return per_machine(step_id, up, profiles, lambda profile: _Keeper(profile, trainer, room))
 
 
 class _Keeper(Step[Joined, Any]):
@@ -54,6 +37,7 @@ class _Keeper(Step[Joined, Any]):
 
     def _begin(self, model: Arrays) -> None:
         self._model = model
+        self._forecaster: Forecaster | None = None
         self._to_learn = 0 if model else self._profile.machine.warmup_windows
         self._sample = WarmupSample(SAMPLE_WINDOWS)
         self._until_handover = 0 if model else self._settings.handover
@@ -73,9 +57,10 @@ class _Keeper(Step[Joined, Any]):
             count = len(item) if rwe is None else self._unforecast(rwe)
             if count:
                 out.append(Forecasted(item if count == len(item) else item[:count], None))
-            elif rwe is not None and self._model_is_ready():
-                count, lookback = len(item), int(self._model["lookback"][0])
-                out.append(_Request(item, (self._model, self._remember(rwe)[-lookback - count :])))
+            elif rwe is not None and (model := self._ready_model()):
+                count = len(item)
+                known = self._remember(rwe)[-model.lookback - count :]
+                out.append(Forecasted(item, model.forecast(known)))
             else:
                 break
             self._waiting[:1] = [item[count:]] if count < len(item) else []
@@ -109,11 +94,13 @@ class _Keeper(Step[Joined, Any]):
         self._history = known[-MAX_LOOKBACK:].copy()
         return known
 
-    def _model_is_ready(self) -> bool:
+    def _ready_model(self) -> Forecaster | None:
         if self._training and self._waiting.is_over(self._training):
             self._model, self._training = self._training.result(), None
             self._sample.clear()
-        return bool(self._model)
+        if self._model and not self._forecaster:
+            self._forecaster = Forecaster(self._model)
+        return self._forecaster
 
     def wake_in(self) -> float | None:
         return WAKE_SECONDS if self._waiting else None
@@ -132,6 +119,7 @@ class _Keeper(Step[Joined, Any]):
 
     def _relearn(self, state: State) -> None:
         self._model, self._history, self._training = state["model"], state["history"], None
+        self._forecaster = None
         self._to_learn, self._until_handover = state["to_learn"], state["until_handover"]
         self._sample.restore(state["sample"])
 

@@ -68,4 +68,4 @@ def _rows_of(item: Any) -> Rows | None:
 def _without_samples(item: Any) -> Any:
     if isinstance(item, Forecasted):
         return replace(item, rows=_without_samples(item.rows))
-    return replace(item, raw=None) if isinstance(item, Rows) else item
+    return item.bare() if isinstance(item, Rows) else item

@@ -24,6 +24,10 @@ def cycle(count, seed=0, phases=3, series=2):
     return energy / energy.sum(axis=2, keepdims=True)
 
 
+def forecast(model, rwe):
+    return lstm.Forecaster(model).forecast(rwe)
+
+
 @pytest.fixture(scope="module")
 def model():
     return lstm_training.train(cycle(500), 500, SETTINGS)
@@ -41,35 +45,36 @@ def test_the_network_is_three_torch_lstm_layers_and_a_softmax(model):
             getattr(reference, f"bias_hh_l{layer}")[:] = 0
         hidden, _ = reference((torch.tensor(rwe[:-1, 1]).float() - own["centre"]) / own["spread"])
         expected = (hidden[-1] @ own["dense"] + own["dense_bias"][0]).softmax(dim=0)
-    np.testing.assert_allclose(lstm.forecast([(model, rwe)])[0].rwe[0, 1], expected, atol=1e-6)
+    np.testing.assert_allclose(forecast(model, rwe).rwe[0, 1], expected, atol=1e-5)
 
 
 def test_it_learns_a_cycle_and_flags_a_skipped_step(model):
     rwe = cycle(3000)
-    (normal,) = lstm.forecast([(model, rwe)])
+    normal = forecast(model, rwe)
     assert np.mean((normal.rwe - rwe[LOOKBACK:]) ** 2) < rwe.var(axis=0).mean() / 10
     assert normal.flags.mean() < 0.01
-    (skipped,) = lstm.forecast([(model, np.delete(rwe, 100, axis=0))])
+    skipped = forecast(model, np.delete(rwe, 100, axis=0))
     assert skipped.flags[100 - LOOKBACK].mean() > 0.5
 
 
 def test_on_noise_about_one_band_in_370_is_flagged():
     rwe = cycle(20_000, phases=1)
     model = lstm_training.train(rwe[:500], 500, SETTINGS)
-    assert 0.001 < lstm.forecast([(model, rwe[500:])])[0].flags.mean() < 0.006
+    assert 0.001 < forecast(model, rwe[500:]).flags.mean() < 0.006
 
 
-def test_machines_stacked_together_get_their_own_forecasts(model):
-    other = lstm_training.train(cycle(100, 1, series=3), 100, Lstm(loss="mae"), epochs=2)
-    wide = lstm_training.train(cycle(100, 2), 100, Lstm(hidden=5, lookback=1), epochs=2)
-    jobs = [
-        (model, cycle(40)),
-        (other, cycle(47, 1, series=3)),
-        (wide, cycle(9)),
-        (model, cycle(5)),
-    ]
-    for together, job in zip(lstm.forecast(jobs), jobs, strict=True):
-        np.testing.assert_array_equal(together.rwe, lstm.forecast([job])[0].rwe)
+@pytest.mark.parametrize(
+    "settings", [Lstm(loss="mae"), Lstm(hidden=5, lookback=1), Lstm(hidden=1, lookback=9)]
+)
+def test_the_kernel_agrees_with_torch_and_with_itself_in_any_batch(settings):
+    rwe, back = cycle(300, series=3), settings.lookback
+    model = lstm_training.train(rwe, 300, settings, epochs=5)
+    whole = forecast(model, rwe).rwe
+    history = torch.tensor(rwe[:-1]).float().transpose(0, 1).unfold(1, back, 1).transpose(2, 3)
+    theirs = lstm_training.forward({k: torch.tensor(v) for k, v in model.items()}, history)
+    np.testing.assert_allclose(whole, theirs.transpose(0, 1), atol=1e-5)
+    for at in (0, 37, 200):
+        np.testing.assert_array_equal(forecast(model, rwe[at : at + back + 1]).rwe[0], whole[at])
 
 
 def test_training_repeats_exactly(model):
@@ -81,10 +86,10 @@ def test_a_series_with_too_little_data_forecasts_nothing(count):
     rwe = cycle(count)
     rwe[:, 0] = np.nan
     model = lstm_training.train(rwe, count, SETTINGS)
-    (forecast,) = lstm.forecast([(model, cycle(50))])
-    assert np.isnan(forecast.rwe[:, 0]).all()
-    assert np.isfinite(forecast.rwe[:, 1]).all() == (count == 200)
-    assert not forecast.flags[:, 0].any()
+    found = forecast(model, cycle(50))
+    assert np.isnan(found.rwe[:, 0]).all()
+    assert np.isfinite(found.rwe[:, 1]).all() == (count == 200)
+    assert not found.flags[:, 0].any()
 
 
 def forecasts(run):

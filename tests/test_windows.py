@@ -81,4 +81,4 @@ def test_an_interval_is_a_step_in_time():
 def test_register_counts_are_scaled():
     cutter = Cutter(Sensor(channels={"x": {"scale": 0.5, "offset": -40}}))
     windows = cutter.cut(pieces(np.array([[100, -2]], np.int16)), [1])
-    assert windows.samples.tolist() == [[10, -41]]
+    assert [windows.window(row).item() for row in (0, 1)] == [10, -41]

@@ -39,7 +39,7 @@ MEANINGS = machines.MEANINGS | {
 }
 _STUCK_SECONDS = 900
 """Longer than a flow may wait for the LSTMs of a whole line."""
-_LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+_LATENCY_BUCKETS = (*(0.001 * 2**power for power in range(13)), 15, 60, 600)
 
 
 @dataclass

@@ -19,8 +19,8 @@ from brinell.models.layout import Layout
 VERSION = 1
 
 TABLES = """
-    CREATE TABLE base (chunk INTEGER);
-    INSERT INTO base VALUES (0);
+    CREATE TABLE base (chunk INTEGER, checkpoints INTEGER);
+    INSERT INTO base VALUES (0, 0);
     CREATE TABLE shapes (id INTEGER PRIMARY KEY, shape TEXT UNIQUE);
     CREATE TABLE chunks (
         id INTEGER PRIMARY KEY AUTOINCREMENT, written INTEGER, machine TEXT, shape INTEGER,

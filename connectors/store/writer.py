@@ -21,7 +21,7 @@ from brinell.core.services import Retention
 from brinell.models.profile import Profiles
 
 _CHUNK_WINDOWS = 64
-_HELD_BYTES = 2**25
+_HELD_BYTES = 2**26
 _BATCH_OVERHEAD = 4000
 """Bytes of memory that a batch of windows takes besides its features."""
 _MODELS_KEPT = 10
@@ -63,8 +63,12 @@ class StoreWriter:
         with self._lock:
             for outcome in outcomes:
                 if isinstance(outcome, Assessed):
-                    self._held[outcome.rows.machine].append(outcome)
-                    self._size += outcome.rows.features.nbytes + _BATCH_OVERHEAD
+                    held = self._held[machine := outcome.rows.machine]
+                    held.append(outcome)
+                    self._size += _size(outcome)
+                    # Each at a count of its own, so that no moment has the whole line's to write.
+                    if len(held) > _CHUNK_WINDOWS // 2 + hash(machine) % (_CHUNK_WINDOWS // 2):
+                        self.flush(machine)
             if self._size > _HELD_BYTES:
                 self.flush()
 
@@ -73,16 +77,16 @@ class StoreWriter:
         with self._lock:
             names = self._held.keys() & ([machine] if machine else self._held)
             rows = (row for name in names for row in self._chunks(name, self._held[name]))
-            with self.database.transaction() as db:
+            with self.database.transaction(durable=False) as db:
                 db.executemany(f"INSERT INTO chunks VALUES (NULL{', ?' * 13})", rows)
-            for name in names:
-                del self._held[name]
-            self._size *= bool(self._held)
+            self._size -= sum(_size(each) for name in names for each in self._held.pop(name))
 
     def checkpoint(self) -> int:
         with self._lock:
             self.flush()
             self._forget_old()
+            with self.database.transaction() as db:  # It must write, to make the rest durable.
+                db.execute("UPDATE base SET checkpoints = checkpoints + 1")
             return self._newest()
 
     def _newest(self) -> int:
@@ -144,6 +148,10 @@ class StoreWriter:
 
     def close(self) -> None:
         self.database.close()
+
+
+def _size(batch: Assessed) -> int:
+    return batch.rows.features.nbytes + _BATCH_OVERHEAD
 
 
 def _settle_command(db: sqlite3.Connection, event: Event) -> None:
