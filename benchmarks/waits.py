@@ -66,7 +66,7 @@ def main(folder):
     replay(folder, "parquet", 2, 1, 2000)
     print("\n| Command | Time, memory |\n|---|---|")
     print(f"| `--help` | {wait('--help')} |")
-    print(f"| `check` | {wait('check', Path(__file__).parents[1] / 'examples/one-box.toml')} |")
+    print(f"| `check` | {wait('check', Path(__file__).parents[1] / 'examples/plc.toml')} |")
     print(f"| `replay`, 2,000 rows of slow values | {replay(folder, 'csv', 8, 1, 2000)} |")
     print(f"| `replay`, 300 waveform windows | {replay(folder, 'parquet', 2, 2048, 300)} |")
     bearing = "--rate", 25_600, "--rpm", 1800, "--bearing", "9,7.9,39"

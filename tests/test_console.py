@@ -100,7 +100,7 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(
     time.sleep(5)
     assert metric(port, "brinell_incidents_total", machine="fan") == 1
     assert metric(port, "brinell_incidents_total", machine="conveyor") == 0
-    wait_for(lambda: metric(port, "brinell_incident_level", machine="pump") == 0, "its end")
+    assert metric(port, "brinell_incidents_total", machine="pump") == 2
     page.goto(f"{url}/machine?name=pump")
     expect(page.locator("#timeline .legendtext").filter(has_text=FAULT).first).to_be_visible()
     look(page, "machine")
@@ -117,9 +117,6 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(
     expect(page.get_by_role("row", name=re.compile("Full load.*Named as normal"))).to_be_visible()
     page.goto(url)
     expect(row(page, "pump")).to_contain_text(FAULT, **PATIENT)
-    pump = page.request.get(f"{url}/api/machine?name=pump").json()
-    assert [each["name"] for each in pump["incidents"]] == [FAULT] * 3
-    assert page.request.get(f"{url}/api/machine?name=fan").json()["names"] == {"Full load": False}
 
     page.goto(f"{url}/machine?name=conveyor")
     page.get_by_role("button", name="Record maintenance").click()
@@ -130,3 +127,14 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(
     page.goto(f"{url}/machine?name=nothing")
     expect(page.get_by_text("has no machine 'nothing'")).to_be_visible()
     look(page, "error")
+
+    # The simulation has begun again, and shows the fault and the load once more.
+    def machine(name):
+        return page.request.get(f"{url}/api/machine?name={name}").json()
+
+    wait_for(lambda: machine("pump")["label"] is None, "healthy running", 90)
+    wait_for(lambda: machine("pump")["label"] == FAULT, "the fault")
+    assert [each["name"] for each in machine("pump")["incidents"]] == [FAULT] * 2
+    wait_for(lambda: machine("fan")["label"] == "Full load", "the load", 90)
+    time.sleep(5)
+    assert len(machine("fan")["incidents"]) == 1
