@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -80,7 +80,7 @@ class Machine(Table):
     run_down: Duration = 10.0
     detection: Detection = Field(default_factory=Detection)
     lstm: Lstm = Field(default_factory=Lstm)
-    rpm: Annotated[float, Field(gt=0)] | Name | None = None
+    rpm: float | str | None = None
     """The shaft's speed, or the channel that gives it."""
     bearings: dict[Name, Bearing] = Field(default_factory=dict, max_length=16)
     iso: Iso = Field(default_factory=Iso)
@@ -95,6 +95,13 @@ class Machine(Table):
         elif warmup < MIN_WARMUP:
             raise ValueError(f"a warm-up needs at least {MIN_WARMUP} windows")
         return warmup
+
+    @field_validator("rpm", mode="before")
+    @classmethod
+    def _speed_or_channel(cls, rpm: Any) -> Any:
+        if not (isinstance(rpm, str | None) or (type(rpm) in (int, float) and 0 < rpm < math.inf)):
+            raise ValueError(f"expected a speed above 0, or a channel's name: {rpm!r}")
+        return rpm
 
     @model_validator(mode="before")
     @classmethod

@@ -2,8 +2,9 @@
 
 import difflib
 import tomllib
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -34,12 +35,42 @@ def load_plant(path: Path) -> Plant:
 
 def validate(kind: type[T], tables: dict[str, Any], source: str, folder: Path = Path()) -> T:
     try:
-        return kind.model_validate(tables, context={"folder": folder})
+        return kind.model_validate(_in_our_case(kind, tables), context={"folder": folder})
     except ValidationError as error:
         problems = [f"{source}: {_explain(kind, each)}" for each in error.errors()]
         if len(problems) > _SHOWN:
             problems[_SHOWN:] = [f"and {len(problems) - _SHOWN} more"]
         raise InputError("\n".join(problems)) from error
+
+
+@cache
+def _contents(annotation: Any) -> tuple[type[Table] | None, dict[str, str]]:
+    """The table that a key holds, and its choices by their lower case."""
+    if isinstance(annotation, str):
+        return None, {annotation.lower(): annotation}
+    if isinstance(annotation, type) and issubclass(annotation, Table):
+        return annotation, {}
+    parts = [_contents(each) for each in get_args(annotation)]
+    table = next((table for table, _ in parts if table), None)
+    return table, {lower: choice for _, choices in parts for lower, choice in choices.items()}
+
+
+def _in_our_case(table: type[Table], given: Any) -> Any:
+    """Keys and choices in any letter case. Names are the user's own, and stay as they are."""
+    if not isinstance(given, dict):
+        return given
+    out, fields = {}, table.model_fields
+    for key, value in given.items():
+        if key.lower() in fields and key.lower() not in given and key.lower() not in out:
+            key = key.lower()
+        annotation: Any = fields[key].annotation if key in fields else None
+        inner, choices = _contents(annotation)
+        if inner and get_origin(annotation) is dict and isinstance(value, dict):
+            value = {name: _in_our_case(inner, each) for name, each in value.items()}
+        elif inner:
+            value = _in_our_case(inner, value)
+        out[key] = choices.get(value.lower(), value) if isinstance(value, str) else value
+    return out
 
 
 def _explain(root: type[Table], error: ErrorDetails) -> str:
@@ -72,11 +103,7 @@ def _explain(root: type[Table], error: ErrorDetails) -> str:
 def _keys_at(table: type[Table], path: list[str]) -> list[str]:
     if not path:
         return list(table.model_fields)
-    annotation = table.model_fields[path[0]].annotation
-    inner = next(
-        each
-        for each in (annotation, *get_args(annotation))
-        if isinstance(each, type) and issubclass(each, Table)
-    )
-    by_name = getattr(annotation, "__origin__", None) is dict
-    return _keys_at(inner, path[2:] if by_name else path[1:])
+    annotation: Any = table.model_fields[path[0]].annotation
+    inner, _ = _contents(annotation)
+    assert inner
+    return _keys_at(inner, path[2:] if get_origin(annotation) is dict else path[1:])

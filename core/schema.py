@@ -14,7 +14,7 @@ class Table(BaseModel):
 
 
 def seconds(text: Any) -> float:
-    match = isinstance(text, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *(ms|s|min|h|d)", text)
+    match = isinstance(text, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *(ms|s|min|h|d)", text.lower())
     if not match:
         raise ValueError(f'expected a duration such as "500ms", "10s", "5min" or "24h": {text!r}')
     return float(match[1]) * _SECONDS[match[2]]

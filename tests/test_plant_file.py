@@ -32,6 +32,17 @@ def test_defaults(tmp_path):
     assert plant.state == tmp_path / "brinell-state"
 
 
+def test_keys_and_choices_in_any_case_but_names_as_they_are(tmp_path):
+    plain = PLANT.replace("address = 0", 'address = 0, type = "float32", order = "CDAB"')
+    plain = plain.replace("pump]\n", 'pump]\nwarmup = "5min"\n').replace("channels.x", "channels.X")
+    odd = plain.replace("float32", "Float32").replace("CDAB", "cdab").replace("5min", "5 MIN")
+    found, clean = (
+        load(tmp_path, text).lines["a"].machines["pump"]
+        for text in (odd.replace("address", "Address").replace("lines.", "LINES."), plain)
+    )
+    assert (found.sensors, found.warmup_windows, list(found.signals)) == (clean.sensors, 300, ["X"])
+
+
 def test_as_windows_saves_it(tmp_path):
     assert load(tmp_path, PLANT.replace("\n", "\r\n"), "utf-8-sig") == load(tmp_path, PLANT)
     with pytest.raises(InputError, match="Save it as UTF-8"):
@@ -53,6 +64,8 @@ def test_as_windows_saves_it(tmp_path):
         ('bus = "plc"', 'wavelet = "morl"', "not a discrete wavelet"),
         ('bus = "plc"', "ring = { counter = 0, samples = 64 }", "give rate"),
         ('bus = "plc"', "ring = { countr = 0, samples = 64 }", "Did you mean counter?"),
+        ("address = 0", "address = 0, Address = 1", "Address: unknown key"),
+        ("pump]\n", "pump]\nrpm = 0", "pump.rpm: expected a speed above 0"),
         ("pump]\n", 'pump]\nwarmup = "a day"', "pump.warmup: expected a duration such as"),
         ("pump]\n", 'pump]\nrunning.channel = "y"', "running names 'y', but the channels are x"),
         ("pump]\n", 'pump]\ndetection.features = ["rms"]', "no feature 'rms'"),

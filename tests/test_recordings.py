@@ -298,3 +298,4 @@ def test_public_files_as_they_are_downloaded(name, rate, sensors, first):
     assert {each.rate: each.signals for each in machine.sensors.values()} == sensors
     leads = [b for batch in tape.batches() for b in batch if b.sensor == machine.lead_name]
     assert leads[0].samples[0, 0] == pytest.approx(first, abs=1e-3)
+    assert leads[0].samples.shape[1] >= machine.lead_sensor.length

@@ -35,9 +35,11 @@ class Captures:
         )
         self.channels, self.units, self.ignored = first.channels, first.units, first.ignored
         self.time_columns, self.cut_short = first.time_columns, False
+        self.least_rows = first.least_rows
         self.oddities: Counter[str] = Counter()
         starts = [each.start for each in (first, *map(self._open, paths[1:4]))]
-        every = 0 if None in starts else float(np.median(np.diff(np.array(starts)))) / SECOND
+        steps = [] if None in starts else [each for each in np.diff(np.array(starts)) if each > 0]
+        every = float(np.median(steps)) / SECOND if steps else 0
         apart = not every or every > 1.01 * first.rows / first.rate
         self.pace = (
             replace(first.pace, burst=first.rows, every=every)

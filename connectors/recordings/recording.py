@@ -45,6 +45,7 @@ class Recording:
             self.start = int(self._noted("start_ns") or 0) or _time_in(path.name)
             self.dated = timing.dated if timing else self.start is not None
             self.pace = self._measure(timing, hints) if timing else clock.Pace(None, 0, None)
+            self.least_rows = table.least_rows
             self._scale = self._noted("scale") or 1.0
             self.rate = self._settle_rate(hints.rate)
 

@@ -58,6 +58,8 @@ class Table:
             first = next((columns for columns in batches if len(columns[0])), None)
         if first is None:
             raise InputError("the file has no rows")
+        self.least_rows = len(first[0])
+        """Known without reading the whole file."""
         self._head = dict(zip(self.names, first, strict=True))
         self._samples = {
             name: _sample(cells) for name, cells in self._head.items() if _is_text(cells)

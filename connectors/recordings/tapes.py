@@ -55,6 +55,8 @@ def open_tape(path: Path, flags: Flags, beside: Path | None = None) -> Tape:
 
 def _describe(track: Track, window: int | None) -> dict[str, Any]:
     usual, burst, every = default_window(track.rate), track.pace.burst, track.pace.every
+    if track.least_rows < usual and not burst:  # Perhaps a single short capture.
+        usual = min(usual, track.rows)
     length = window or (burst if burst and usual > 1 and burst <= 8 * usual else usual)
     sensor = {
         "rate": track.rate,
