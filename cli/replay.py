@@ -13,6 +13,7 @@ from brinell.console.history import Histories, History
 from brinell.console.report import write_report
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Stage
+from brinell.core.plant import MIN_WARMUP
 from brinell.flows import replay as flow
 
 
@@ -67,7 +68,8 @@ def _outcome(history: History) -> str:
     if not history.windows:
         return f"not judged: no whole window of {machine.lead_sensor.length:,} samples"
     if not history.judged and history.warmup == history.windows:
-        return f"not judged: its {windows} end within the warm-up. Give a shorter --warmup"
+        fix = "a shorter --warmup" if history.windows > MIN_WARMUP else "a longer recording"
+        return f"not judged: it ends within the warm-up, after {windows}. Give {fix}"
     if not history.judged:
         return "not judged"
     parts = [

@@ -61,7 +61,7 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(
     page.goto(f"{url}/machine?name=pump")
     look(page, "machine-empty")
     page.goto(url)
-    page.get_by_label("Your name").fill("Kim")
+    page.get_by_label("Your name").fill("shift B")
 
     # The page updates by itself, and the failing machine rises to the top.
     expect(row(page, "pump")).to_contain_text("outer race", **PATIENT)
@@ -69,7 +69,7 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(
     look(page, "line")
     demo.says("Wear is critical")
     row(page, "pump").get_by_role("button", name="Acknowledge").click()
-    expect(page.get_by_role("status")).to_contain_text("Kim acknowledged")
+    expect(page.get_by_role("status")).to_contain_text("shift B acknowledged")
     row(page, "pump").get_by_role("link", name="See why").click()
     for plot in ("waveform", "spectrum", "map", "diagnosis", "timeline"):
         expect(page.locator(f"#{plot} .trace").first).to_be_attached(**PATIENT)

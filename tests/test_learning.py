@@ -62,7 +62,7 @@ class Bench:
         return self.go()
 
     def ask(self, action, **arguments):
-        request = {"action": action, "machine": "m", "who": "kim"} | arguments
+        request = {"action": action, "machine": "m", "who": "shift B"} | arguments
         self.number = self.desk.take(TypeAdapter(Request).validate_python(request))
         return self.go()
 
@@ -237,14 +237,14 @@ def test_a_sister_machine_knows_the_fault_from_its_first_day(bench, tmp_path):
     with bench.reading() as store:
         taught = curriculum.for_a_sister(store, "m")
     sister = Bench(tmp_path / "sister", profile())
-    sister.desk.take_conditions("m", "kim", taught)
+    sister.desk.take_conditions("m", "shift B", taught)
     sister.play("normal", 150)
     assert not sister.play("load", 60).alarm.any()
     assert sister.play("outer", 40).events("incident_opened")[0].details["name"] == "Outer race"
 
     stranger = Bench(tmp_path / "stranger", profile(sensors={"s": waveform(rate=2000)}))
     with pytest.raises(InputError, match="other channels, units, rates or windows"):
-        stranger.desk.take_conditions("m", "kim", taught)
+        stranger.desk.take_conditions("m", "shift B", taught)
 
 
 @pytest.mark.parametrize(

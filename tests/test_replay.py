@@ -105,7 +105,7 @@ def test_the_report_draws_offline_and_names_stay_text(replayed):
 def test_a_recording_shorter_than_its_warmup_says_so(tmp_path):
     path = save(tmp_path / "a.csv", hum(20))
     done = brinell("replay", path, "--rate", 1000, "--warmup", 50, "--out", tmp_path)
-    assert "not judged: its 20 windows end within the warm-up" in done.stdout
+    assert "not judged: it ends within the warm-up, after 20 windows" in done.stdout
 
 
 def test_sensors_at_two_rates_come_from_a_folder(tmp_path):

@@ -59,18 +59,18 @@ def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
 
     def tell(command, *arguments):
         return brinell(
-            command, ODD, *arguments, "--plant", plant, "--who", "kim", check=True
+            command, ODD, *arguments, "--plant", plant, "--who", "shift B", check=True
         ).stdout
 
     monitor.says("Wear is critical")
-    assert "Command 1: kim acknowledged" in tell("ack")
+    assert "Command 1: shift B acknowledged" in tell("ack")
     assert metric(port, "brinell_acknowledged", machine=ODD) == 1
-    assert "kim named" in tell("label", '=1+1 "<script>"', "--fault")
+    assert "shift B named" in tell("label", '=1+1 "<script>"', "--fault")
     assert metric(port, "brinell_label_info", machine=ODD, name='=1+1 "<script>"') == 1
     assert "<script>" not in fetch(port, "/")
     brinell("export", plant, "--machine", ODD, "--conditions", "--out", tmp_path / "c", check=True)
-    assert "kim taught it" in tell("label", "--from", tmp_path / "c")
-    assert "kim shelved it until" in tell("shelve", "8h")
+    assert "shift B taught it" in tell("label", "--from", tmp_path / "c")
+    assert "shift B shelved it until" in tell("shelve", "8h")
     assert "took back command 4" in tell("undo", 4)
     assert "new baseline" in tell("reset")
     wait_for(lambda: metric(port, "brinell_warmup_ratio") < 1, "the new warm-up")

@@ -105,7 +105,7 @@ function plotMachine(element, data, series, view = series.name + series.feature)
     titles.push("Wear: × early level");
     traces.push(...wearTraces(data, titles.length));
   }
-  const legend = element.clientWidth < 600 ? 62 : 36;
+  const legend = 58; // Two lines, as on a phone.
   const height = titles.length * (165 + legend);
   const rows = titles.map((_, row) => [1 - (row + 1) / titles.length, 1 - row / titles.length - legend / height]);
   const top = rows[0][1];
