@@ -16,7 +16,7 @@ CASES = {
 ENGINES = ("quix", "bytewax")
 _PEER_SHARE = 4
 """The peers take one message at a time, so a shorter backlog shows their rate as well."""
-_PACED_SECONDS = 30
+_PACED_SECONDS = 60
 """One whole period of Brinell's snapshots."""
 
 

@@ -12,6 +12,7 @@ import psutil
 import tomli_w
 
 import rig
+from brinell.connectors.spool import Spool
 from processes import BRINELL, client, fetch, free_port, metric, wait_for
 from rig import Line, Ours, catch_up, cpu, megabytes, paused, waveform
 
@@ -36,7 +37,7 @@ def backlog():
             print(f"A 2 GB backlog, {processes} processes: {sizes}, {seconds:.0f} s", flush=True)
 
 
-def outage(seconds=60):
+def outage(seconds=30):
     """Ten machines of 20 kHz, with a broker that goes away and comes back."""
     with rig.rig() as own:
         channel = {"x": {"address": 100, "scale": 0.0005}}
@@ -58,23 +59,25 @@ def outage(seconds=60):
         gateway = own.start(BRINELL, "gateway", "plant.toml", "--port", port)
         gateway.says("Publishing")
         time.sleep(8)
-        idle, before, sizes = megabytes(gateway), cpu(gateway), []
+        idle, busy, sizes = megabytes(gateway), share_of_a_core(gateway), []
         own.broker.down()
-        time.sleep(seconds)
-        spooled, busy = (
-            metric(port, "brinell_spool_bytes") / 2**20,
-            (cpu(gateway) - before) / seconds,
-        )
+        # As after a much longer outage.
+        with closing(Spool(own.folder / "brinell-state/a/signals.sqlite", 2048)) as spool:
+            for _ in range(100):
+                spool.append([("m1", bytes(10_000))] * 1000)
+        for _ in range(seconds):
+            time.sleep(1)
+            sizes.append(megabytes(gateway))
+        spooled, began = metric(port, "brinell_spool_bytes") / 2**20, time.monotonic()
         own.broker.up()
         wait_for(
             lambda: sizes.append(megabytes(gateway)) or metric(port, "brinell_spool_messages") < 50,
             "the spool",
+            300,
         )
-        print(
-            f"A gateway at 200,000 samples/s ({busy:.0%} of a core), in a {seconds} s outage: ",
-            end="",
-        )
-        print(f"{idle:.0f} MB before, {max(sizes):.0f} MB at most, {spooled:.0f} MB spooled")
+        print(f"A gateway at 200,000 samples/s takes {busy:.0%} of a core and {idle:.0f} MB")
+        taken = time.monotonic() - began
+        print(f"It spools {spooled:.0f} MB and sends it in {taken:.0f} s, in {max(sizes):.0f} MB")
 
 
 def share_of_a_core(process, seconds=10):

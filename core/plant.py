@@ -197,7 +197,7 @@ class Plant(Table):
     retention: Retention = Field(default_factory=Retention)
     state: LocalPath = Field(Path("brinell-state"), validate_default=True)
     spool_megabytes: int = Field(2048, ge=1)
-    snapshot_seconds: int = Field(30, ge=1)
+    snapshot_seconds: int = Field(60, ge=1)
 
     @model_validator(mode="after")
     def _buses_exist(self) -> Self:

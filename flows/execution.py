@@ -28,9 +28,10 @@ def execute(
     cluster: Cluster | None = None,
 ) -> None:
     """Run until the input ends. An error that a user can act on comes out unwrapped."""
-    # Records hold no cycles, and each search for some would pause the line.
+    # Only the Kafka client makes cycles, and they die young. A search pauses the line, so it is
+    # kept short, and spares what is loaded by now.
     gc.freeze()
-    gc.set_threshold(50_000, 20)
+    gc.set_threshold(2000, 5, 100)
     try:
         cli_main(
             flow,

@@ -7,6 +7,7 @@ from brinell.core.outcomes import Assessed, Event
 from brinell.core.records import SECOND, Rows, State
 from brinell.models import reasons
 from brinell.models.assessor import AGREEING_PARTS, ZONE_PART, Assessor, Grounds
+from brinell.models.compact import regrow, shrink
 from brinell.models.profile import Profile
 from brinell.models.streaks import streaks
 
@@ -188,7 +189,7 @@ class Incidents:
 
     def snapshot(self) -> State:
         return {
-            "recent": self._joined().arrays() if self._recent else None,
+            "recent": shrink(self._joined().arrays()) if self._recent else None,
             "open": self.open and dict(self.open),
             "last_alarm": self._last_alarm,
             "known_conditions": self._known_conditions,
@@ -196,7 +197,8 @@ class Incidents:
         }
 
     def restore(self, state: State) -> None:
-        self._recent = [Rows(self._profile.name, **state["recent"])] if state["recent"] else []
+        recent: State = regrow(state["recent"] or {})
+        self._recent = [Rows(self._profile.name, **recent)] if recent else []
         self.open = state["open"] and dict(state["open"])
         self._last_alarm, self._known_conditions = state["last_alarm"], state["known_conditions"]
         self.shelved_until = state["shelved_until"]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from brinell.core.records import Bools, Floats, State, Verdicts
+from brinell.models.compact import regrow, shrink
 from brinell.models.detector import Explanation, Normal, Task
 from brinell.models.detectors import make_detector
 from brinell.models.warmup import WarmupSample
@@ -99,7 +100,7 @@ class Learner:
     def snapshot(self) -> State:
         return {
             "sample": self._sample.snapshot(),
-            "detector": {name: value.copy() for name, value in self.detector.state.items()},
+            "detector": shrink(self.detector.state),
             "lessons": self._lessons,
             "absent": self._absent,
             "late": self._late and self._late.snapshot(),
@@ -107,7 +108,7 @@ class Learner:
 
     def restore(self, state: State) -> None:
         self._sample.restore(state["sample"])
-        self.detector.state = {name: value.copy() for name, value in state["detector"].items()}
+        self.detector.state = regrow(state["detector"])
         self.ready, self._lessons = bool(state["detector"]), state["lessons"]
         self._set_absent(state["absent"])
         if self._late:

@@ -17,6 +17,9 @@ from brinell.core.records import State
 
 _FETCH_BYTES = 2**23
 _QUIET_SECONDS = 3
+_TRIAL_POLL_MS = 10
+_SPINNING = 0.3
+"""The share of a core, during a poll that brought nothing."""
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ class TopicLog:
         self._records: list[Any] = []
         self._connecting: Future[KafkaConsumer | None] = Future()
         self._heard = self._checked = time.monotonic()
-        self._usual_size = float(2**19)
+        self._usual_size, self._patience = float(2**19), _TRIAL_POLL_MS
 
     def resume(self, state: State | None) -> None:
         if state and state["topic"] == self._topic:
@@ -67,25 +70,36 @@ class TopicLog:
         if consumer is None:
             time.sleep(wait)
             return []
+        if due := time.monotonic() - self._checked > _QUIET_SECONDS:
+            self._patience = max(self._patience, _TRIAL_POLL_MS)
+        began, used = time.monotonic(), time.process_time()
         try:
             while size > 0 and len(self._records) < BATCH_MESSAGES:
                 # Behind, it pays to wait for the fetch that is on its way.
-                read = self._poll(consumer, size, 50 if self.lag else 1)
+                read = self._poll(consumer, size, 50 if self.lag else self._patience)
                 size -= read
                 if not read or self.lag * self._usual_size < _FETCH_BYTES / 8:
                     break
-            now = time.monotonic()
-            if now - self._checked > _QUIET_SECONDS:
-                self._checked = now
-                self._check(consumer, now - self._heard > _QUIET_SECONDS)
+            busy = (time.process_time() - used) / (time.monotonic() - began)
+            if due:
+                self._checked = time.monotonic()
+                self._check(consumer, self._checked - self._heard > _QUIET_SECONDS)
+            if not self._records:
+                self._rest(wait, busy)
         except CorruptRecordError as error:
             self._skip_damaged(consumer, error)
         except KafkaError as error:
             self._broker.failed(error)
-        if not self._records:
-            # Not every server holds a fetch until there is data, so a long poll could spin.
-            time.sleep(min(wait, (time.monotonic() - self._heard) / 8))
+            time.sleep(wait)
         return [record.value or b"" for record in self._records]
+
+    def _rest(self, wait: float, busy: float) -> None:
+        """Not every server holds a fetch until there is data, and then a long poll would spin."""
+        if busy < _SPINNING:
+            self._patience = min(4 * self._patience, round(1000 * wait))
+        else:
+            self._patience = 1
+            time.sleep(min(wait, (time.monotonic() - self._heard) / 8))
 
     def _poll(self, consumer: KafkaConsumer, size: int, timeout_ms: int) -> int:
         """The bytes that came."""

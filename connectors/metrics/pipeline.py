@@ -39,7 +39,9 @@ MEANINGS = machines.MEANINGS | {
 }
 _STUCK_SECONDS = 900
 """Longer than a flow may wait for the LSTMs of a whole line."""
-_LATENCY_BUCKETS = (*(0.001 * 2**power for power in range(13)), 15, 60, 600)
+_LATENCY_BUCKETS = [
+    ms / 1000 for ms in (2, 3, 4, 6, 8, 10, 15, 25, 50, 100, 250, 1000, 5000, 60_000)
+]
 
 
 @dataclass

@@ -45,12 +45,15 @@ def metrics_route(metrics: Callable[[], bytes]) -> BaseRoute:
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        listening = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise InputError(
             f"cannot serve on {host}:{port}: {cause}. Choose another --port"
         ) from error
+    # asyncio sets this only on sockets that it made. Without it, a small reply waits 40 ms.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
 
 
 @contextmanager
