@@ -52,7 +52,7 @@ def replay(folder, window):
         with pq.ParquetWriter(path, chunk.schema, use_dictionary=False) as writer:
             for _ in range(chunks):
                 writer.write_table(chunk)
-        costs.append([cost(ours), cost(peer)])
+        costs.append(np.min([[cost(ours), cost(peer)] for _ in range(3)], axis=0))
     (short, long), windows = np.array(costs[1:]), 80 * 500
     each = (long[:, 0] - short[:, 0]) / windows * 1e6
     return (
@@ -83,7 +83,7 @@ def features(window):
     peer = fastest(lambda: numpy_features(samples.reshape(200, window)))
     few = samples[0, : 10 * window].reshape(10, window)
     general = fastest(lambda: [tsfel_features(each) for each in few]) / few.size * samples.size
-    rates = " | ".join(f"{samples.size / each / 1e6:.3g}" for each in (ours, peer, general))
+    rates = " | ".join(f"{samples.size / each / 1e6:,.0f}" for each in (ours, peer, general))
     return f"{rates} | {peer / ours:.1f}"
 
 

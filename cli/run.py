@@ -87,10 +87,12 @@ def run(
 
             results.refuse_to_replace(record, "name another folder")
             of_outcomes.append(stack.enter_context(results.Results(record, profiles, True)).write)
+        desk = Desk(board, store, commands)
         of_events: list[Callable[[list[Event]], None]] = [
             partial(keep_evidence, state.evidence, profiles),
             store.keep_events,
             partial(log_events, line),
+            desk.hear,
         ]
         outlet = Outlet(
             store, of_outcomes, of_events + _open_outputs(stack, plant, state, pipeline, stop)
@@ -100,7 +102,7 @@ def run(
             server.metrics_route(pipeline.metrics),
             *server.health_routes(pipeline.stuck, pipeline.unready),
         ]
-        views, desk = Views(board, store, state.evidence), Desk(board, store, commands)
+        views = Views(board, store, state.evidence)
         stack.enter_context(
             server.serving(
                 console_app(views, desk, access, pipeline.unready, routes), access, listening

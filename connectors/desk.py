@@ -16,6 +16,7 @@ from brinell.connectors.wire import MAX_PARTS, MAX_PAYLOAD, encode_command
 from brinell.core import requests
 from brinell.core.commands import Action, Command
 from brinell.core.errors import InputError
+from brinell.core.outcomes import Event
 
 MAX_BYTES = MAX_PARTS * MAX_PAYLOAD
 
@@ -38,6 +39,13 @@ class Desk:
         with self._lock, reading_store(self._store.database.path) as store:
             case = self._case(store, machine)
             return self._log(case, "import", who, case.learn_from(packed))
+
+    def hear(self, told: list[Event]) -> None:
+        """A machine whose settings changed has forgotten its faults, but the log has not."""
+        for event in (each for each in told if each.kind == "learning_restarted"):
+            with self._lock, reading_store(self._store.database.path) as store:
+                if (case := self._case(store, event.machine)).is_taught:
+                    self._log(case, "retrain", "Brinell", ({}, None))
 
     def _case(self, store: StoreReader, machine: str) -> Case:
         return Case(store, self._board.profile(machine), self._board.standing(machine))

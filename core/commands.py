@@ -13,7 +13,7 @@ from brinell.core.records import State
 
 VERSION = 1
 
-Action = Literal["label", "merge", "import", "ack", "false", "shelve", "reset", "undo"]
+Action = Literal["label", "merge", "import", "ack", "false", "shelve", "reset", "undo", "retrain"]
 TEACHING = ("label", "merge", "import")
 
 

@@ -64,22 +64,22 @@ def _two_worst(values: Floats) -> float:
 
 
 @compiled
-def _lower_quartile(values: Floats, work: Floats) -> float:
-    for i in range(len(values)):
-        at = i
-        while at and work[at - 1] > values[i]:
-            work[at], at = work[at - 1], at - 1
-        work[at] = values[i]
-    return float(work[len(values) // 4])
+def _lower_quartile(values: Floats) -> float:
+    """The fourth lowest of `_SETTLED`."""
+    first = second = third = fourth = np.inf
+    for value in values:
+        fourth, third = min(fourth, max(third, value)), min(third, max(second, value))
+        second, first = min(second, max(first, value)), min(first, value)
+    return fourth
 
 
 @compiled
-def _settle(tracks: Floats, recent: Floats, normal: bool, work: Floats) -> None:
+def _settle(tracks: Floats, recent: Floats, normal: bool) -> None:
     """For one channel."""
     jumped = False
     for at in range(len(recent)):
         older, newer, track = recent[at, :_SETTLED], recent[at, _SETTLED:], tracks[:, at]
-        slow = _lower_quartile(newer, work)
+        slow = _lower_quartile(newer)
         if np.isnan(track[_SLOW]):
             track[_SLOW:] = slow
             track[_JUMPS] = track[_LANDING] = track[_NOISE] = 0
@@ -93,7 +93,7 @@ def _settle(tracks: Floats, recent: Floats, normal: bool, work: Floats) -> None:
             track[_JUMPS] += slow - track[_SLOW]
             track[_LANDING] -= 1
         elif (leaps or jumped) and not np.isnan(older[0]):
-            track[_JUMPS] += slow - _lower_quartile(older, work)
+            track[_JUMPS] += slow - _lower_quartile(older)
             track[_LANDING] = _SETTLED // 3
         track[_SLOW], track[_LOW] = slow, min(track[_LOW], slow)
         track[_JUMPS] = min(max(track[_JUMPS], 0.0), slow - track[_LOW])
@@ -173,7 +173,7 @@ def follow(
     """
     trusted, alarms, warmup = flags
     tracks, recent, counts, tally = state
-    work = np.empty(max(_SETTLED, 3 * len(columns)))
+    work = np.empty(3 * len(columns))
     for index, row in enumerate(features):
         for channel, where in enumerate(columns):
             variance, sums = row[where[1]], tracks[_SUM, channel]
@@ -197,7 +197,7 @@ def follow(
             tracks[_SUM], counts[:], tally[_WINDOWS], tally[_ALARMS] = 0, 0, 0, 0
             for channel in range(len(columns)):
                 if not np.isnan(recent[channel, _LEVEL, _SETTLED]):
-                    _settle(tracks[:, channel], recent[channel], not (alarm or tally[_STAGE]), work)
+                    _settle(tracks[:, channel], recent[channel], not (alarm or tally[_STAGE]))
             if warmup[index] < 0.5:  # Run-in is loud, and is no measure of normal running.
                 tracks[_LOUDEST] = tracks[_SLOW]
             _judge_step(tracks, recent, tally, alarm, work)

@@ -79,6 +79,8 @@ class Steward:
                 return f"merged condition {given['gone']} into {given['kept']}", events
             case "import":
                 return f"taught it {', '.join(map(repr, given['names']))}", []
+            case "retrain":
+                return "taught it again the faults that fit its new settings", []
             case "ack" | "false":
                 if concerned and incident:
                     incident["acknowledged"] = command.number

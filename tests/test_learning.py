@@ -200,6 +200,16 @@ def test_maintenance_starts_a_new_baseline_keeps_the_faults_and_can_be_undone(be
     assert np.isfinite(run.column(lambda each: each.forecast.score)).all()
 
 
+def test_a_named_fault_outlasts_a_change_of_settings(bench):
+    name_outer(bench)
+    bench.profiles["m"] = profile(detection={"method": "knn"})
+    bench.board.entries["m"].profile = bench.profiles["m"]
+    bench.desk.hear(bench.play("normal", 1).events("learning_restarted"))
+    assert bench.play("normal", 220).events("command_applied")
+    (opened,) = bench.play("outer", 80).events("incident_opened")
+    assert opened.details["name"] == "Outer race"
+
+
 def test_a_failed_retraining_leaves_the_old_model_in_place(bench, monkeypatch):
     name_outer(bench)
     bench.play("load", 100)

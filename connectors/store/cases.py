@@ -39,6 +39,10 @@ class Case:
                 return self._undo(request.command), None
         return {}, None
 
+    @property
+    def is_taught(self) -> bool:
+        return any(each["action"] in TEACHING for each in self._commands)
+
     def syllabus(self, action: Action, arguments: State, lessons: bytes | None) -> State | None:
         """None if the command leaves what is taught as it is."""
         era, commands = self.status.era, self._commands
@@ -54,8 +58,7 @@ class Case:
             new = {"number": 0, "era": era, "action": action, "arguments": arguments}
             commands = [*commands, new | {"state": "pending", "undone_by": None}]
         concerned = arguments["action"] if action == "undo" else action
-        taught = any(each["action"] in TEACHING for each in self._commands)
-        if concerned in TEACHING or (concerned == "reset" and taught):
+        if concerned in TEACHING or (concerned in ("reset", "retrain") and self.is_taught):
             return curriculum.syllabus(self._store, commands, era, lessons)
         return None
 
