@@ -40,7 +40,7 @@ MEANINGS = machines.MEANINGS | {
 _STUCK_SECONDS = 900
 """Longer than a flow may wait for the LSTMs of a whole line."""
 _LATENCY_BUCKETS = [
-    ms / 1000 for ms in (2, 3, 4, 6, 8, 10, 15, 25, 50, 100, 250, 1000, 5000, 60_000)
+    ms / 1000 for ms in (2, 3, 4, 6, 8, 10, 15, 25, 50, 100, 250, 500, 1000, 60_000)
 ]
 
 

@@ -69,13 +69,13 @@ class StoreWriter:
                     # Each at a count of its own, so that no moment has the whole line's to write.
                     if len(held) > _CHUNK_WINDOWS // 2 + hash(machine) % (_CHUNK_WINDOWS // 2):
                         self.flush(machine)
-            if self._size > _HELD_BYTES:
-                self.flush()
+            while self._size > _HELD_BYTES:
+                self.flush(next(iter(self._held)))  # The one that has waited longest.
 
     def flush(self, machine: str | None = None) -> None:
         """Write the windows that are held, of one machine or of all."""
         with self._lock:
-            names = self._held.keys() & ([machine] if machine else self._held)
+            names = [machine] * (machine in self._held) if machine else list(self._held)
             rows = (row for name in names for row in self._chunks(name, self._held[name]))
             with self.database.transaction(durable=False) as db:
                 db.executemany(f"INSERT INTO chunks VALUES (NULL{', ?' * 13})", rows)
