@@ -176,6 +176,23 @@ def warmup(machines=1000):
         )
 
 
+def memory(counts=(50, 350)):
+    """For each machine more, with five loads: at the fullest moment of warm-up, and after it."""
+    for title, warmup, windows in (("In warm-up", 10**5, 1430), ("Five conditions", None, 520)):
+        sizes = []
+        for machines in counts:
+            with rig.rig() as own:
+                line = Line(own, machines, waveform(), features=True, warmup=warmup, loads=5)
+                reader = Ours(line)
+                for _ in range(windows // 10):
+                    line.send(10 * machines)
+                catch_up(reader)
+                sizes.append(megabytes(reader.process))
+                found = client.get(f"http://127.0.0.1:{line.port}/api/machine?name=m00000").json()
+                assert warmup or len(found["conditions"]) >= 5, found["conditions"]
+        print(f"{title}: {(sizes[1] - sizes[0]) / (counts[1] - counts[0]):.2f} MB a machine")
+
+
 def label(line, name):
     """Until the machine has been retrained and has taken the command."""
     body = {"action": "label", "machine": "m00000", "who": "bench", "kind": "fault"}
@@ -214,7 +231,9 @@ def soak(minutes=10):
         print(f"200 machines at 1,000 windows/s, MB after each minute: {', '.join(sizes)}")
 
 
-PARTS = {each.__name__: each for each in (backlog, outage, idle, sizing, warmup, pages, soak)}
+PARTS = {
+    each.__name__: each for each in (backlog, outage, idle, sizing, memory, warmup, pages, soak)
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

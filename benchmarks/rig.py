@@ -93,12 +93,13 @@ def paused(*processes):
 class Line:
     """Machines that are all alike, one window to a message. `warmup` None is a trained model."""
 
-    def __init__(self, rig, machines, sensor, features=False, warmup=None, **tables):
+    def __init__(self, rig, machines, sensor, features=False, warmup=None, loads=1, **tables):
         self.rig, self.machines, self.name = rig, machines, f"line{next(_lines)}"
         self.topic, self.port, self.sent = f"brinell.{self.name}.signals", free_port(), 0
         self.sensor, self.plant = Sensor.model_validate(sensor), rig.folder / f"{self.name}.toml"
         length = self.sensor.length
-        signal = ModelledSignal("m", self.sensor, Simulation()).read(0, (_DISTINCT + 600) * length)
+        running = Simulation(loads=[1 + n / 2 for n in range(loads)], load_every="10s")
+        signal = ModelledSignal("m", self.sensor, running).read(0, (_DISTINCT + 600) * length)
         settings = {"sensors": {"s": sensor}} | (
             {"warmup": warmup} if warmup else {"model": f"{self.name}.model"}
         )

@@ -23,7 +23,8 @@ class Learner:
     def __init__(self, task: Task, needed: int) -> None:
         self._task, self._needed = task, needed
         self.detector = make_detector(task)
-        self._sample = WarmupSample(min(4096, max(512, _SAMPLE_VALUES // len(task.logarithmic))))
+        room = min(4096, max(512, _SAMPLE_VALUES // len(task.logarithmic)))
+        self._sample = WarmupSample(room, single=bool(task.logarithmic.all()))
         self._absent = np.zeros(len(task.logarithmic), bool)
         self._late: Learner | None = None
         self._lessons: tuple[list[Normal], list[Floats]] | None = None

@@ -87,6 +87,8 @@ def _rounded(value: float, digits: int) -> float:
 def title(reason: State) -> str:
     names = {"value": "", "rms": " RMS", "velocity_rms": " velocity"}
     feature = names.get(reason["feature"], f" {reason['feature']}")
+    if reason["feature"] == "velocity_rms" and "velocity" in reason["channel"].lower():
+        feature = ""
     if band := reason.get("band_hz"):
         feature += f" at {band[0]:g}-{band[1]:g} Hz"
     return f"{reason['channel']}{feature.replace('_', ' ')}"

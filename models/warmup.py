@@ -16,8 +16,9 @@ class WarmupSample:
     like those, so that a ten-minute purge is learned as well as the hours around it.
     """
 
-    def __init__(self, capacity: int) -> None:
-        self.seen = 0
+    def __init__(self, capacity: int, single: bool = False) -> None:
+        """`single` precision halves the room, and is ample for shares and logarithms."""
+        self.seen, self._dtype = 0, np.float32 if single else np.float64
         self._room, self._stride = capacity // RUN, 1
         self._open: list[Floats] = []
         self._runs: dict[int, Floats] = {}
@@ -32,7 +33,7 @@ class WarmupSample:
         if not len(rows):
             return
         first = self.seen // RUN
-        self._open.append(rows.copy())
+        self._open.append(rows.astype(self._dtype))
         self.seen += len(rows)
         if whole := self.seen // RUN - first:
             *runs, rest = np.split(np.concatenate(self._open), RUN * np.arange(1, whole + 1))
@@ -80,7 +81,8 @@ class WarmupSample:
         return farthest
 
     def rows(self) -> Floats:
-        return np.concatenate([*(run for _, run in sorted(self._runs.items())), *self._open])
+        runs = [run for _, run in sorted(self._runs.items())]
+        return np.concatenate([*runs, *self._open], dtype=np.float64)
 
     def clear(self) -> None:
         self._open, self._runs, self._centres = [], {}, {}

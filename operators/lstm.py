@@ -39,7 +39,7 @@ class _Keeper(Step[Joined, Any]):
         self._model = model
         self._forecaster: Forecaster | None = None
         self._to_learn = 0 if model else self._profile.machine.warmup_windows
-        self._sample = WarmupSample(SAMPLE_WINDOWS)
+        self._sample = WarmupSample(SAMPLE_WINDOWS, single=True)
         self._until_handover = 0 if model else self._settings.handover
         self._history: Floats = np.full((MAX_LOOKBACK, *self._profile.layout.rwe.shape), np.nan)
         self._training: Future[Arrays] | None = None
