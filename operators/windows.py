@@ -46,7 +46,7 @@ class _Windowing(Step[Message, Cut]):
         self._fresh: dict[str, list[tuple[Block | Features, int]]] = {n: [] for n in self._cutters}
         self._longest_steps = {n: 1.5 * SECOND / s.rate for n, s in profile.machine.sensors.items()}
         self._arrivals = 0
-        self._obeyed: dict[int, int] = {}
+        self._obeyed = Sequences()
         self._parts: dict[tuple[int, int, int], bytes] = {}
 
     def process(self, items: list[Message]) -> list[Cut]:
@@ -87,8 +87,6 @@ class _Windowing(Step[Message, Cut]):
     def _assemble(self, packet: Packet) -> list[Cut]:
         """A command, once all of its parts have come, and only once."""
         which = packet.origin, packet.sequence
-        if packet.sequence <= self._obeyed.get(packet.origin, 0):
-            return []
         self._parts = {key: data for key, data in self._parts.items() if key[:2] == which}
         self._parts[*which, packet.part] = packet.data
         if len(self._parts) < packet.parts:
@@ -100,7 +98,9 @@ class _Windowing(Step[Message, Cut]):
             details = {"command": packet.sequence}
             message = f"Command {packet.sequence} cannot be read: {error}"
             return [Event(packet.machine, 0, "command_failed", message, str(which), details)]
-        self._obeyed = dict([*self._obeyed.items(), which][-8:])
+        # A store that was restored from a backup uses its numbers again, for later commands.
+        if self._obeyed.admit(packet.origin, packet.sequence, command.time) is None:
+            return []
         return [command]
 
     @staticmethod
@@ -121,7 +121,7 @@ class _Windowing(Step[Message, Cut]):
             "cutters": {name: each.snapshot() for name, each in self._cutters.items()},
             "sequences": {name: each.snapshot() for name, each in self._sequences.items()},
             "arrivals": self._arrivals,
-            "commands": [self._obeyed, dict(self._parts)],
+            "commands": [self._obeyed.snapshot(), dict(self._parts)],
         }
 
     def restore(self, state: State) -> None:
@@ -131,7 +131,8 @@ class _Windowing(Step[Message, Cut]):
             cutter.restore(state["cutters"][name])
 
     def outdated(self, state: State) -> None:
-        self._obeyed, self._parts = map(dict, state["commands"])
+        self._obeyed.restore(state["commands"][0])
+        self._parts = dict(state["commands"][1])
         for name in self._sequences.keys() & state["sequences"].keys():
             self._sequences[name].restore(state["sequences"][name])
 

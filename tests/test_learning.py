@@ -240,6 +240,17 @@ def test_commands_apply_once_and_at_the_same_window_however_they_come(bench):
     )
 
 
+def test_a_store_from_a_backup_gives_its_numbers_again_and_is_obeyed(bench):
+    bench.play("outer", 40)
+    assert bench.ask("ack").events("command_applied")
+    with bench.store.database.transaction() as db:
+        db.executescript(
+            "DELETE FROM commands; DELETE FROM sqlite_sequence WHERE name = 'commands'"
+        )
+    assert bench.ask("reset").events("command_applied")
+    assert bench.number == 1
+
+
 def test_a_sister_machine_knows_the_fault_from_its_first_day(bench, tmp_path):
     name_outer(bench)
     bench.play("load", 100)
