@@ -62,7 +62,10 @@ def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
             command, ODD, *arguments, "--plant", plant, "--who", "shift B", check=True
         ).stdout
 
-    monitor.says("Wear is critical")
+    # Getting worse cancels an acknowledgement, so the fault must first reach its full size.
+    wait_for(lambda: (metric(port, "brinell_level", channel="oil") or 0) > 66.5, "the full fault")
+    settled = metric(port, "brinell_windows_total") + 50
+    wait_for(lambda: metric(port, "brinell_windows_total") > settled, "the last escalation")
     assert "Command 1: shift B acknowledged" in tell("ack")
     assert metric(port, "brinell_acknowledged", machine=ODD) == 1
     assert "shift B named" in tell("label", '=1+1 "<script>"', "--fault")
