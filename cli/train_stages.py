@@ -54,6 +54,10 @@ def train_stages(
         if labels and not known:
             raise InputError(f"{labels} has no row for {name}")
         life = read_life(tape)
+        if known and not life.time[0] <= known[1] <= life.time[-1]:
+            raise InputError(
+                f"{name} turns critical outside its recording: is {labels} on its clock?"
+            )
         if not (times := known or _by_rule(life)):
             raise InputError(f"{name} never stays at 1 g, so the rule finds no wear: give --labels")
         parts.append(Examples.of(life.segments, times, recipe.stages))

@@ -77,6 +77,8 @@ def test_the_table(run):
         ("start,end\n300,400\n", "same clock"),
         ("start,end\n400,300\n", "ends no later than it starts"),
         ("machine,start,end\npump,1,2\n", "no machine 'pump'"),
+        ("machine,start,end\ndated,1,2\n,3,4\n", "no value for 'machine'"),
+        ("start,end,label\n1,2,\n", "no value for 'label'"),
         ("x,y\n1,2\n", "give --column"),
     ],
 )

@@ -5,6 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from brinell.connectors.recordings.hints import Hints
+from brinell.connectors.recordings.labels import read_onsets
+from brinell.core.errors import InputError
 from brinell.core.records import SECOND, Block
 from brinell.models import classifiers, encoders, stage_model
 from brinell.models.segments import summarise
@@ -78,6 +81,46 @@ def test_the_papers_rule_finds_the_stages_and_says_who_labelled_them(trained):
     folder, printed = trained
     assert "degraded from 1,200.00 s and critical from 2,000.00 s (model-labelled" in printed
     assert "silhouette" in (folder / "model.html").read_text()
+
+
+def test_labels_from_a_file_replace_the_rule(trained, tmp_path):
+    (tmp_path / "labels.csv").write_text(
+        "Machine;Degraded;Critical\na;900,5;1800\n;;\nb;700;2100\n"
+    )
+    files, labels = trained[0].glob("*_vibration.parquet"), ["--labels", tmp_path / "labels.csv"]
+    done = brinell("train", "stages", *files, *labels, "--epochs", 1, "--out", tmp_path / "m")
+    assert "degraded from 900.50 s and critical from 1,800.00 s (as labelled)" in done.stdout
+    assert "degraded from 700.00 s and critical from 2,100.00 s (as labelled)" in done.stdout
+
+
+def test_one_machines_labels_on_another_clock_are_refused(trained, tmp_path):
+    (tmp_path / "labels.csv").write_text("machine,degraded,critical\na,900,1800\nb,45365,45366\n")
+    files, labels = trained[0].glob("*_vibration.parquet"), ["--labels", tmp_path / "labels.csv"]
+    done = brinell("train", "stages", *files, *labels, "--epochs", 1, "--out", tmp_path / "m")
+    assert "b turns critical outside its recording" in done.stderr
+    assert not (tmp_path / "m").exists()
+
+
+def test_a_machine_may_be_labelled_by_its_number(tmp_path):
+    pq.write_table(
+        pa.table({"machine": [7], "degraded": [1], "critical": [2]}), tmp_path / "a.parquet"
+    )
+    assert read_onsets(tmp_path / "a.parquet", Hints()) == {"7": (SECOND, 2 * SECOND)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,1,2\na,3,4", "a has two rows"),
+        ("a,1,2\nb,3,", "no value for 'critical'"),
+        ("a,1,2\n,3,4", "no value for 'machine'"),
+        ("a,2,1", "critical before it is degraded"),
+    ],
+)
+def test_labels_in_doubt_are_refused(tmp_path, rows, message):
+    (tmp_path / "labels.csv").write_text(f"machine,degraded,critical\n{rows}\n")
+    with pytest.raises(InputError, match=message):
+        read_onsets(tmp_path / "labels.csv", Hints())
 
 
 def watched(folder, keep=slice(None), batch=1000, unit="g"):

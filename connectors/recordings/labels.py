@@ -1,14 +1,16 @@
 """Known labels, from a recording's label column or from a file of intervals."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from brinell.connectors.recordings import columns
+from brinell.connectors.recordings import columns, numbers
 from brinell.connectors.recordings.hints import Hints
 from brinell.connectors.recordings.tables import Table, reading
 from brinell.core.errors import InputError
@@ -70,19 +72,28 @@ def _from_intervals(
     ends, owner = [names["start"], names["end"]], names.get("machine")
     timings = [replace(columns.timing_of(table, name), of_day=False) for name in ends]
     found: dict[str, list[Interval]] = {machine: [] for machine in rates if owner}
-    for batch in table.batches(ends, [name for name in (label, owner) if name]):
-        batch = batch.filter(pc.or_(*(batch[name].is_valid() for name in ends)))
-        if any(batch[name].null_count for name in ends):
-            raise InputError("an interval lacks its start or its end")
+    for batch in _whole_rows(table, ends, [name for name in (label, owner) if name]):
         starts, stops = (timing.times(batch).tolist() for timing in timings)
         faults = _faults(batch[label]) if label else ["fault"] * len(batch)
-        owners = batch[owner].cast(pa.string()).to_pylist() if owner else [stem] * len(batch)
+        owners = batch[owner].to_pylist() if owner else [stem] * len(batch)
         for name, start, end, fault in zip(owners, starts, stops, faults, strict=True):
             if end <= start:
                 raise InputError("an interval ends no later than it starts")
             intervals = found.setdefault(_machine(name.strip(), rates, bool(owner)), [])
             intervals += [Interval(start, end, fault)] if fault else []
     return found
+
+
+def _whole_rows(table: Table, times: list[str], texts: list[str]) -> Iterator[pa.RecordBatch]:
+    """Empty rows are passed over. What a half-filled row means is not guessed."""
+    for batch in table.batches(times, texts):
+        filled = {name: batch[name].is_valid() for name in times}
+        filled |= {name: numbers.blank_to_null(batch[name]).is_valid() for name in texts}
+        used = reduce(pc.or_, filled.values())
+        for name, cells in filled.items():
+            if cells.filter(used).false_count:
+                raise InputError(f"a row has no value for {name!r}: fill it in, or remove the row")
+        yield batch.filter(used)
 
 
 def _from_column(table: Table, hints: Hints, label: str, rate: float) -> list[Interval]:
@@ -110,11 +121,12 @@ def read_onsets(path: Path, hints: Hints) -> dict[str, tuple[int, int]]:
         table = Table(path, hints)
         owner, *stages = (columns.find(table, name) for name in ("machine", "degraded", "critical"))
         timings, found = [columns.timing_of(table, name) for name in stages], {}
-        for batch in table.batches(stages, [owner]):
-            batch = batch.drop_null()
+        for batch in _whole_rows(table, stages, [owner]):
             degraded, critical = (timing.times(batch).tolist() for timing in timings)
             for name, *onsets in zip(batch[owner].to_pylist(), degraded, critical, strict=True):
                 if onsets[0] > onsets[1]:
                     raise InputError(f"{name} turns critical before it is degraded")
+                if name.strip() in found:
+                    raise InputError(f"{name} has two rows")
                 found[name.strip()] = onsets[0], onsets[1]
         return found
