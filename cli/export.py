@@ -32,6 +32,8 @@ def export(
         min(max(int(in_utc(moment).timestamp() * SECOND), EVER[0]), EVER[1]) if moment else end
         for moment, end in zip(moments, EVER, strict=True)
     )
+    if since > until:
+        raise InputError("--since is later than --until")
     claim(out, force)
     partial = out.with_name(f"{out.name}.partial")
     try:

@@ -1,14 +1,22 @@
 """What a person may ask of a machine, as the console's API and the shell commands send it."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, Field, field_validator, model_validator
+from pydantic import AfterValidator, AwareDatetime, Field, field_validator, model_validator
 
 from brinell.core.schema import Name, Table
 
+
+def _incident_id(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{16}", text):
+        raise ValueError("an id is 16 hexadecimal digits, as in the log and the console's links")
+    return text
+
+
 Number = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-IncidentId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+IncidentId = Annotated[str, AfterValidator(_incident_id)]
 LONGEST_SHELF = timedelta(days=366)
 
 

@@ -218,6 +218,14 @@ def write_workbook(path):
     book.save(path)
 
 
+def test_a_sheet_is_chosen_by_name_in_any_letter_case(tmp_path):
+    write_workbook(tmp_path / "a.xlsx")
+    _, (block,) = played(tmp_path / "a.xlsx", sheet="DATA")
+    np.testing.assert_allclose(block.samples, SAMPLES)
+    with pytest.raises(InputError, match="The sheets are Sheet, Data"):
+        played(tmp_path / "a.xlsx", sheet="Other")
+
+
 def write_hdf5_matlab(path):
     with h5py.File(path, "w", userblock_size=512) as file:
         file["x"], file["y"], file["Fs"] = SAMPLES[:1], SAMPLES[1:], [[500.0]]

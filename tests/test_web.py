@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+import pyarrow.csv
 import pytest
 
 from plants import failing, ports_of, write_plant
@@ -66,6 +68,7 @@ def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
     wait_for(lambda: (metric(port, "brinell_level", channel="oil") or 0) > 66.5, "the full fault")
     settled = metric(port, "brinell_windows_total") + 50
     wait_for(lambda: metric(port, "brinell_windows_total") > settled, "the last escalation")
+    assert "16 hexadecimal" in brinell("ack", ODD, "--plant", plant, "--incident", "x").stderr
     assert "Command 1: shift B acknowledged" in tell("ack")
     assert metric(port, "brinell_acknowledged", machine=ODD) == 1
     assert "shift B named" in tell("label", '=1+1 "<script>"', "--fault")
@@ -86,6 +89,12 @@ def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
     monitor.stops_cleanly()
     assert "no monitor answers" in brinell("reset", ODD, "--plant", plant).stderr
     assert "windows to" in brinell("export", plant, "--out", tmp_path / "a.csv", check=True).stdout
+
+    times = pyarrow.csv.read_csv(tmp_path / "a.csv")["time"].to_numpy()
+    early, late = (str((times[at] - np.timedelta64(9, "ms")).astype("M8[us]")) for at in (10, 30))
+    part = ["export", plant, "--out", tmp_path / "part.csv"]
+    assert "later than" in brinell(*part, "--since", late, "--until", early).stderr
+    assert "Wrote 20 windows" in brinell(*part, "--since", early, "--until", late).stdout
 
 
 @pytest.mark.parametrize(

@@ -231,15 +231,16 @@ def _workbook(path: Path, hints: Hints) -> Source:
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as book:
-        if hints.sheet and hints.sheet not in book.sheet_names:
-            raise InputError(
-                f"no sheet {hints.sheet!r}. The sheets are {', '.join(book.sheet_names)}"
-            )
+        wanted = hints.sheet and hints.sheet.casefold()
         sheets = [
             book.get_sheet_by_name(name, load_merged_cells=False)
             for name in book.sheet_names
-            if hints.sheet in (None, name)
+            if wanted in (None, name.casefold())
         ]
+        if not sheets:
+            raise InputError(
+                f"no sheet {hints.sheet!r}. The sheets are {', '.join(book.sheet_names)}"
+            )
     sheets.sort(key=lambda sheet: -sheet.height)
     if len(sheets) > 1 and sheets[1].height > max(10, sheets[0].height / 10):
         raise InputError(
