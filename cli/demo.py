@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import socket
 import tomllib
 from contextlib import ExitStack
 from importlib.resources import files
@@ -13,7 +12,7 @@ from threading import Event as Flag
 from brinell.cli.gateway import gateway
 from brinell.cli.launch import Serving
 from brinell.cli.run import run
-from brinell.cli.service import beside
+from brinell.cli.service import beside, spare_ports
 from brinell.connectors.simulator.servers import serve_plant
 from brinell.core.plant import Plant
 from brinell.core.plant_file import validate
@@ -35,12 +34,12 @@ Press Ctrl-C to stop.
 
 def demo(port: int, kafka: str | None, state: Path | None, stop: Flag) -> None:
     tables = tomllib.loads(files("brinell.cli").joinpath("demo.toml").read_text(encoding="utf-8"))
-    tables["buses"]["cell"]["port"] = _spare_port()
+    tables["buses"]["cell"]["port"], gateway_port = spare_ports(2)
     if kafka:
         # Topics of its own, or it would begin by reading the last demo's fault.
         tables["kafka"] = {"bootstrap": kafka, "prefix": f"brinell-demo-{secrets.token_hex(3)}"}
 
-        tables["lines"]["demo"]["gateway_port"] = _spare_port()
+        tables["lines"]["demo"]["gateway_port"] = gateway_port
     if state:
         tables["state"] = str(state.resolve())
 
@@ -59,8 +58,3 @@ def demo(port: int, kafka: str | None, state: Path | None, stop: Flag) -> None:
             )
         welcome = _WELCOME.format(host=HOST, port=port)
         run(plant, "demo", stop, Serving(HOST, port), on_ready=lambda: print(welcome, flush=True))
-
-
-def _spare_port() -> int:
-    with socket.create_server((HOST, 0)) as spare:
-        return int(spare.getsockname()[1])

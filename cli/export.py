@@ -5,6 +5,7 @@ from pathlib import Path
 
 from brinell.cli.client import in_utc
 from brinell.cli.recordings import claim
+from brinell.connectors.files import replacing
 from brinell.connectors.store import curriculum
 from brinell.connectors.store.export import export as write_table
 from brinell.connectors.store.reader import EVER, reading_store
@@ -35,17 +36,12 @@ def export(
     if since > until:
         raise InputError("--since is later than --until")
     claim(out, force)
-    partial = out.with_name(f"{out.name}.partial")
-    try:
-        with reading_store(plant.state / line / "store.sqlite") as store:
-            if machine and conditions:
-                partial.write_bytes(curriculum.for_a_sister(store, machine))
-                written = f"the named conditions of {machine}"
-            else:
-                machines = [machine] if machine else list(plant.lines[line].machines)
-                count = write_table(store, machines, (since, until), partial, suffix == ".csv")
-                written = f"{count:,} windows"
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(out) as partial, reading_store(plant.state / line / "store.sqlite") as store:
+        if machine and conditions:
+            partial.write_bytes(curriculum.for_a_sister(store, machine))
+            written = f"the named conditions of {machine}"
+        else:
+            machines = [machine] if machine else list(plant.lines[line].machines)
+            count = write_table(store, machines, (since, until), partial, suffix == ".csv")
+            written = f"{count:,} windows"
     print(f"Wrote {written} to {out}")

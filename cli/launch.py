@@ -2,13 +2,12 @@
 
 import os
 import re
-import socket
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event as Flag
 
+from brinell.cli.service import spare_ports
 from brinell.cli.supervisor import supervise
 from brinell.connectors.web.guard import Access, is_loopback
 from brinell.core.errors import InputError
@@ -73,7 +72,7 @@ def monitors(
     def commands(place: int, name: str) -> list[list[str]]:
         shared, first = ["run", str(path), "--line", name], serving.arguments(place)
         first += ["--record", str(record / name if lines[1:] else record)] if record else []
-        shared += ["--cluster", _spare_addresses(counts[name])]
+        shared += ["--cluster", ",".join(f"127.0.0.1:{port}" for port in spare_ports(counts[name]))]
         return [[*shared, "--process", str(n), *([] if n else first)] for n in range(counts[name])]
 
     serving.access(plant, lines[0], console=True)
@@ -110,11 +109,3 @@ def _cluster(addresses: str | None, process: int) -> list[str]:
     if process >= max(1, len(found)):
         raise InputError(f"--process counts from 0, and --cluster names {len(found)} addresses")
     return found
-
-
-def _spare_addresses(count: int) -> str:
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return ",".join(f"127.0.0.1:{each.getsockname()[1]}" for each in sockets)

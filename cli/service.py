@@ -2,9 +2,10 @@
 
 import logging
 import os
+import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from threading import Event as Flag
 from threading import Thread
 
@@ -57,3 +58,10 @@ def outlasting(work: Callable[[], None], finished: Flag, stop: Flag) -> Iterator
 
     with beside(work_then_stop, finished):
         yield
+
+
+def spare_ports(count: int) -> list[int]:
+    """On loopback. All are held at once, so that none is given twice."""
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in held]

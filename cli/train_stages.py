@@ -15,8 +15,8 @@ from brinell.console.plot_data import numbers
 from brinell.console.report import write_page
 from brinell.console.templates import when
 from brinell.core.errors import InputError
-from brinell.core.records import Floats, Ints, Rows, Segment, State
-from brinell.models import novelty, segments, stage_model, stage_training
+from brinell.core.records import Floats, Ints, Rows, Segment, State, spaced
+from brinell.models import segments, stage_model, stage_training
 from brinell.models.stage_training import Examples
 from brinell.operators.join import Joined
 
@@ -78,7 +78,7 @@ def train_stages(
     save_stage_model(out, next(iter(tapes.values())).profile.machine, model)
 
     encoder = (model["both"] or model["vibration"])["encoder"]
-    examples = examples.take(novelty.spaced(np.arange(len(examples.stages)), 5000))
+    examples = examples.take(spaced(np.arange(len(examples.stages)), 5000))
     codes = stage_model.encode(encoder, examples.inputs(bool(model["both"])))
     silhouette, projected = stage_training.separation(codes, examples.stages)
     projection = {

@@ -5,6 +5,7 @@ import zlib
 from functools import lru_cache
 from pathlib import Path
 
+from brinell.connectors.files import replacing
 from brinell.core.errors import InputError
 from brinell.core.packing import pack, unpack
 from brinell.core.plant import Machine, Plant
@@ -19,23 +20,19 @@ MAX_BYTES = 2**29
 log = logging.getLogger(__name__)
 
 
-def write_packed(path: Path, packed: bytes) -> None:
-    """The file takes its name only once it is whole."""
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(packed)
-    partial.replace(path)
+def _write(path: Path, kind: str, state: State) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(pack(kind, VERSION, state))
 
 
 def save_model(path: Path, profile: Profile, model: Pretrained) -> None:
     state = {"meaning": profile.meaning, "trained_on": _summarise(profile.machine)}
     state |= {"assessor": model.assessor, "lstm": model.lstm}
-    write_packed(path, pack("model", VERSION, state))
+    _write(path, "model", state)
 
 
 def save_stage_model(path: Path, machine: Machine, model: State) -> None:
-    write_packed(
-        path, pack("stage model", VERSION, model | {"trained_on": describe_vibration(machine)})
-    )
+    _write(path, "stage model", model | {"trained_on": describe_vibration(machine)})
 
 
 def _read(path: Path, kind: str) -> tuple[State, int]:

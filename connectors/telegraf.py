@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from brinell.connectors.wire import MAX_MESSAGE, RejectedError
+from brinell.connectors.wire import RejectedError, check_size
 from brinell.core.records import BY_TIME, SECOND, Block
 from brinell.core.sensors import Sensor
 from brinell.models.profile import Profiles
@@ -29,8 +29,7 @@ class TelegrafCodec:
                 self._sensors[next(iter(tags.items()))].append((machine, name, sensor, tags))
 
     def decode(self, payload: bytes) -> list[Block]:
-        if len(payload) > MAX_MESSAGE:
-            raise RejectedError("oversized", f"{len(payload)} bytes, where {MAX_MESSAGE} may come")
+        check_size(payload)
         try:
             whole = json.loads(payload)
             metrics = whole.get("metrics", [whole])

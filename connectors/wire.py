@@ -45,6 +45,11 @@ def _name(machine: str, sensor: str) -> bytes:
     return f"{machine}\0{sensor}".encode()
 
 
+def check_size(payload: bytes) -> None:
+    if len(payload) > MAX_MESSAGE:
+        raise RejectedError("oversized", f"{len(payload)} bytes, where {MAX_MESSAGE} may come")
+
+
 def encode_command(machine: str, origin: int, number: int, packed: bytes) -> list[bytes]:
     name, starts = _name(machine, ""), range(0, len(packed), MAX_PAYLOAD)
     payloads = []
@@ -120,8 +125,7 @@ class Codec:
 
     def decode(self, payload: bytes) -> Measured | Packet:
         """The arrays are views of the payload."""
-        if len(payload) > MAX_MESSAGE:
-            raise RejectedError("oversized", f"{len(payload)} bytes, where {MAX_MESSAGE} may come")
+        check_size(payload)
         if len(payload) < _HEADER.size:
             raise RejectedError("malformed", f"{len(payload)} bytes are too few for a header")
         version, kind, code, gap, layout, origin, sequence, time, count, name_length = (

@@ -7,7 +7,7 @@ from brinell.connectors.store.reader import Span, StoreReader
 from brinell.connectors.store.schema import Records
 from brinell.console.plot_data import numbers
 from brinell.core.plant import MIN_WARMUP
-from brinell.core.records import Floats, Ints, State
+from brinell.core.records import Floats, Ints, State, spaced
 from brinell.models import novelty, reasons, reduction, spread
 from brinell.models.lessons import as_rows
 from brinell.models.profile import Profile
@@ -35,7 +35,7 @@ def feature_map(store: StoreReader, profile: Profile, span: Span, why: list[Stat
     watch = max(profile.watches[1], key=suitability)
 
     def look(records: Records) -> Floats:
-        records = records[novelty.spaced(np.arange(len(records)), _SHOWN)]
+        records = spaced(records, _SHOWN)
         seen = watch.view(as_rows(profile, examples.described(records)["windows"]))
         return seen[~np.isnan(seen).all(axis=1)]
 

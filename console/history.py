@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brinell.console.plot_data import level_columns, series_name
+from brinell.console.plot_data import level_columns, series_names
 from brinell.core.outcomes import Assessed, Event, Outcome, Standing
 from brinell.models.profile import Profile, Profiles
 
@@ -26,7 +26,7 @@ class History:
         self.stride = 1
         self.points: dict[str, NDArray[Any]] = {}
         self.levels = level_columns(profile.layout)
-        self.series = [series_name(profile.layout, index) for index in self.levels]
+        self.series = series_names(profile.layout)
         self.last: Standing | None = None
         self.diagnosed: Event | None = None
 

@@ -20,9 +20,10 @@ def level_columns(layout: Layout) -> list[int]:
     return summing + layout.find("velocity_rms")
 
 
-def series_name(layout: Layout, index: int) -> str:
-    column = layout.columns[index]
-    return f"{column.series} velocity" if column.feature == "velocity_rms" else column.series
+def series_names(layout: Layout) -> list[str]:
+    """Of `level_columns`."""
+    columns = (layout.columns[index] for index in level_columns(layout))
+    return [f"{c.series} velocity" if c.feature == "velocity_rms" else c.series for c in columns]
 
 
 def timeline(layout: Layout, points: Points, dated: bool, only: int | None = None) -> State | None:

@@ -51,9 +51,7 @@ class Views:
                 store.events(name, ["incident_opened"], _LISTED),
             )
             return summarise(entry) | {
-                "series": [
-                    plot_data.series_name(layout, i) for i in plot_data.level_columns(layout)
-                ],
+                "series": plot_data.series_names(layout),
                 "conditions": _conditions(store.conditions(name, era), commands, era),
                 "names": curriculum.kinds(commands, era),
                 "incidents": [_incident(store.story(each["id"]), commands) for each in opened],
@@ -98,7 +96,7 @@ class Views:
             machine = story[0]["machine"]
             commands, layout = store.commands(machine), self.board.profile(machine).layout
         found = _incident(story, commands)
-        series = [plot_data.series_name(layout, i) for i in plot_data.level_columns(layout)]
+        series = plot_data.series_names(layout)
         culprit = next((each["channel"] for each in found["reasons"]), None)
         return found | {
             "events": story,

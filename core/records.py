@@ -57,6 +57,12 @@ def physical(samples: NDArray[Any], scale: Scale) -> Floats:
     return scaled
 
 
+def spaced(values: NDArray[Any], most: int) -> NDArray[Any]:
+    """All of them, or `most` that are evenly spread."""
+    count = min(most, len(values))
+    return values[np.arange(count) * len(values) // max(count, 1)]
+
+
 def nanoseconds_for(samples: Ints, rate: float) -> Ints:
     return np.asarray(np.rint(samples * (SECOND / rate)), np.int64)
 

@@ -8,6 +8,7 @@ import numpy as np
 from brinell.core.outcomes import Event
 from brinell.core.records import Floats, Rows, Spectra, State
 from brinell.models import diagnosis
+from brinell.models.notices import Told
 from brinell.models.profile import Profile
 from brinell.models.recorder import Recorder
 from brinell.models.shaft import rpm_of
@@ -18,8 +19,6 @@ _FIRST_WAIT, _LONGEST_WAIT = 16, 4096
 _SHORT_RECORDS = 3
 _SAME_SPEED = 0.1
 _TRIGGERS = ("warmup_done", "incident_opened", "incident_escalated", "incident_resolved")
-
-Told = list[tuple[int, Event]]
 
 
 class Diagnoser:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from brinell.core.records import Floats, Ints
+from brinell.core.records import Floats, Ints, spaced
 from brinell.models.compiled import compiled
 from brinell.models.detector import Arrays
 
@@ -94,11 +94,6 @@ def fit(kind: str, rows: Floats, classes: Ints) -> Arrays:
     # Rows that never varied show no scatter, but a push of half the usual size is still no news.
     least = np.median(remoteness(model, (rows + pushed) / 2) - remoteness(model, rows))
     return model | {"scale": np.array([usual, max((1 + _MARGIN) * (high - usual), least, 1e-9)])}
-
-
-def spaced(values: Ints, most: int) -> Ints:
-    count = min(most, len(values))
-    return values[np.arange(count) * len(values) // max(count, 1)]
 
 
 def score(model: Arrays, rows: Floats) -> Floats:

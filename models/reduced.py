@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from brinell.core.records import Floats, Verdicts
-from brinell.models import clouds, novelty, reduction, spread
+from brinell.core.records import Floats, Verdicts, spaced
+from brinell.models import clouds, reduction, spread
 from brinell.models.aad_adp import AadAdp
 from brinell.models.aad_adp_paper import PaperAadAdp
 from brinell.models.detector import Arrays, Explanation, Normal, Task, fill_gaps
@@ -17,6 +17,7 @@ from brinell.models.one_class import OneClass
 from brinell.models.partition import partition
 from brinell.models.warmup import RUN
 
+AAD_ADP: dict[str, type[AadAdp | PaperAadAdp]] = {"aad-adp": AadAdp, "aad-adp-paper": PaperAadAdp}
 _KEPT_ROWS = 512
 _FAR = 25
 """A mean squared deviation that no normal condition holds, whatever the reduction sees."""
@@ -51,7 +52,7 @@ class Reduced:
         centres, variances = _describe(groups, least)
         kept = np.arange(len(rows))
         if len(rows) > _KEPT_ROWS:
-            runs = novelty.spaced(np.arange(len(rows) // RUN), _KEPT_ROWS // RUN)
+            runs = spaced(np.arange(len(rows) // RUN), _KEPT_ROWS // RUN)
             kept, run = (runs[:, None] * RUN + np.arange(RUN)).ravel(), RUN
         self._parts = {
             "own": {
@@ -97,9 +98,7 @@ class Reduced:
         task = replace(
             self._task, logarithmic=np.zeros(len(reducer["mix"]) or len(reducer["columns"]), bool)
         )
-        kinds: dict[str, type[AadAdp | PaperAadAdp]]
-        kinds = {"aad-adp": AadAdp, "aad-adp-paper": PaperAadAdp}
-        return kinds.get(task.settings.method, OneClass)(task)
+        return AAD_ADP.get(task.settings.method, OneClass)(task)
 
     def judge(self, rows: Floats) -> Verdicts:
         reducer, state = self._parts["reduction"], self._parts["clouds"]

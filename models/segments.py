@@ -10,7 +10,7 @@ import numpy as np
 
 from brinell.core.mechanics import ACCELERATIONS, GRAVITY, plain_unit
 from brinell.core.plant import Machine
-from brinell.core.records import SECOND, Activity, Features, Floats, Ints, Rows, Segment, State
+from brinell.core.records import SECOND, Features, Floats, Ints, Rows, Segment, State
 from brinell.models.join import MAX_WAITING
 from brinell.models.layout import Layout
 
@@ -73,7 +73,7 @@ class Segmenter:
 
         out: list[Rows | Segment] = []
         done, halves = 0, (rows.time // HALF).tolist()
-        usable = rows.trusted[:, : self._leads].all(axis=1) & (rows.activity == Activity.RUNNING)
+        usable = rows.trusted[:, : self._leads].all(axis=1) & rows.running
         for row, half in enumerate(halves):
             if self._half is not None and half != self._half:
                 if self._counts.sum():

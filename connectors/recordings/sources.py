@@ -275,7 +275,6 @@ _STREAMED: dict[str, Callable[[Path, Hints], Source]] = {
     ".tdms": _tdms,
     ".npy": _numpy,
 }
-SUFFIXES = {*_LOADED, *_STREAMED, ".csv", ".tsv", ".dat"}
 
 
 def open_source(path: Path, hints: Hints) -> Source:

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from brinell.connectors.store import curriculum
-from brinell.connectors.store.reader import Span, StoreReader
+from brinell.connectors.store.reader import Span, StoreReader, during
 from brinell.connectors.store.schema import Phase, Records, Shape
 from brinell.core.outcomes import stage_names
 from brinell.core.records import Bools
@@ -85,11 +85,7 @@ def _runs(
         blobs = (row["records"] for row in chunks)
         while blob := _some(blobs):
             records = np.frombuffer(blob, shapes[number].dtype)
-            wanted = (
-                (records["time"] >= span[0])
-                & (records["time"] <= span[1])
-                & (records["phase"] != Phase.IDLE)
-            )
+            wanted = during(records, span) & (records["phase"] != Phase.IDLE)
             yield shapes[number], era, json.loads(names), records[wanted]
 
 
@@ -149,10 +145,6 @@ class _Labeller:
                 put(records["label"] == recognised.index(name), name, fault)
         for number, (name, fault) in curriculum.names(self._commands, era).items():
             put(judged & (condition == number), name, fault)
-        for (start, end), name, fault in self._spans:
-            put(
-                records["alarm"] & (records["time"] >= start) & (records["time"] <= end),
-                name,
-                fault,
-            )
+        for span, name, fault in self._spans:
+            put(records["alarm"] & during(records, span), name, fault)
         return {"label": names, "class": kinds, "condition": condition}

@@ -12,7 +12,7 @@ import numpy as np
 from brinell.connectors.database import naming_errors
 from brinell.connectors.store.schema import VERSION, Phase, Records, Shape
 from brinell.core.errors import InputError
-from brinell.core.records import State
+from brinell.core.records import Bools, State, spaced
 
 EVER = (-(2**63), 2**63 - 1)
 Span = tuple[int, int]
@@ -58,12 +58,13 @@ class StoreReader:
         found = self._rows("SELECT id FROM shapes WHERE shape = ?", shape.text)
         return int(found[0]["id"]) if found else 0
 
-    def _load(self, shape: Shape, chunks: Sequence[int]) -> Records:
+    def _load(self, shape: Shape, chunks: Sequence[int], span: Span) -> Records:
         query = (
             "SELECT records FROM chunks WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
         )
         blobs = [row[0] for row in self._db.execute(query, [json.dumps(list(chunks))])]
-        return np.frombuffer(b"".join(blobs), shape.dtype)
+        records = np.frombuffer(b"".join(blobs), shape.dtype)
+        return records[during(records, span)]
 
     def span(self, machine: str) -> Span | None:
         query = "SELECT first, last FROM chunks WHERE machine = ? ORDER BY first {} LIMIT 1"
@@ -78,7 +79,7 @@ class StoreReader:
         if sum(each["windows"] for each in few) >= _ALL_BELOW:
             worst = f"SELECT id, max(worst) {where} GROUP BY (first - ?2) / ?5"
             few = self._rows(worst, machine, *span, known, step)
-        records = _within(self._load(shape, [each["id"] for each in few]), span)
+        records = self._load(shape, [each["id"] for each in few], span)
         stretch = (records["time"] - span[0]) // step
         order = np.lexsort((-np.nan_to_num(records["score"]), ~records["alarm"], stretch))
         return records[order[np.flatnonzero(np.diff(stretch[order], prepend=-1))]]
@@ -118,15 +119,13 @@ class StoreReader:
         found = np.array(list(map(tuple, self._db.execute(query, arguments))), int).reshape(-1, 2)
         if latest:
             found = found[: np.searchsorted(np.cumsum(found[:, 1]), 2 * most) + 1]
-        elif len(found) > most:
-            found = found[np.arange(most) * len(found) // most]
-        records = _within(self._load(shape, found[:, 0].tolist()), span)
+        else:
+            found = spaced(found, most)
+        records = self._load(shape, found[:, 0].tolist(), span)
         if alarm is not None:  # Before an alarm is raised, its first windows are already abnormal.
             records = records[records["alarm"] if alarm else ~(records["score"] > 1)]
         records = _without_tails(records) if alarm is not False else records
-        if latest or len(records) <= most:
-            return records[-most:]
-        return records[np.arange(most) * len(records) // most]
+        return records[-most:] if latest else spaced(records, most)
 
     def chunks(self, machine: str, span: Span = EVER) -> Iterator[sqlite3.Row]:
         query = f"SELECT shape, era, labels, records FROM chunks WHERE {_IN_SPAN} ORDER BY first"
@@ -172,8 +171,8 @@ def _command(row: State) -> State:
     return row | {"arguments": json.loads(row["arguments"])}
 
 
-def _within(records: Records, span: Span) -> Records:
-    return records[(records["time"] >= span[0]) & (records["time"] <= span[1])]
+def during(records: Records, span: Span) -> Bools:
+    return (records["time"] >= span[0]) & (records["time"] <= span[1])
 
 
 def _without_tails(records: Records) -> Records:
