@@ -48,6 +48,15 @@ class Log(Protocol):
     def close(self) -> None: ...
 
 
+class Tap(Protocol):
+    """Sees some machines' messages as they are read. It is called on the flow's thread."""
+
+    wanted: set[str]
+    """Another thread may change it at any time, so never iterate over it."""
+
+    def hear(self, message: Message) -> None: ...
+
+
 class LogReader(StatefulSourcePartition[tuple[str, Message], State]):
     """Queues between processes have no bound, so in a cluster it reads only so far ahead."""
 
@@ -58,6 +67,7 @@ class LogReader(StatefulSourcePartition[tuple[str, Message], State]):
         self.messages = 0
         self.heard: float | None = None
         """When the flow last asked for input."""
+        self.tap: Tap | None = None
         self._codec, self._telegraf = Codec(profiles), TelegrafCodec(profiles)
         self._stop, self._cluster = stop, cluster
         self._in_flight = 0
@@ -92,7 +102,12 @@ class LogReader(StatefulSourcePartition[tuple[str, Message], State]):
             except RejectedError as error:
                 self.rejects.keep(self.log.locate(index), payload, error)
         self.messages += len(payloads)
-        return admitted + [(each.machine, each) for each in self._telegraf.overdue()]
+        admitted += [(each.machine, each) for each in self._telegraf.overdue()]
+        if self.tap and (wanted := self.tap.wanted):
+            for machine, message in admitted:
+                if machine in wanted:
+                    self.tap.hear(message)
+        return admitted
 
     def take_receipts(self, outcomes: list[Outcome]) -> None:
         if self._cluster:
