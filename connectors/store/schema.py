@@ -124,6 +124,11 @@ class Shape:
         return json.dumps(asdict(self))
 
     @cached_property
+    def layout(self) -> str:
+        """The same for shapes whose records can share an array."""
+        return json.dumps([self.features, self.exact, self.fields])
+
+    @cached_property
     def rounded(self) -> NDArray[Any]:
         return np.setdiff1d(np.arange(len(self.features)), self.exact)
 

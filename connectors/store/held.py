@@ -1,0 +1,89 @@
+"""Windows that wait in memory for the store, in the order in which they came.
+
+Each write changes some pages of the indexes for every machine, however few its windows. So windows
+wait until there are many, or until a snapshot or a reader needs them.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from brinell.connectors.store.schema import Records, Shape
+from brinell.connectors.store.series import SeriesIndex
+from brinell.core.records import Ints
+
+HELD_WINDOWS = 256
+"""For each machine of the line, on average."""
+HELD_SECONDS = 600
+_HELD_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Records of one layout, with the number of each one's series."""
+
+    shape: Shape
+    series: Ints
+    records: Records
+    """As opaque items, which NumPy copies many times faster than those with fields."""
+
+
+class _Buffer:
+    def __init__(self, shape: Shape) -> None:
+        self._shape, self._series, self._records = shape, bytearray(), bytearray()
+
+    def add(self, series: Ints, records: Records) -> None:
+        self._series += series.astype(np.int64, copy=False).tobytes()
+        self._records += np.ascontiguousarray(records).view(np.uint8).data
+
+    def batch(self) -> Batch:
+        """A view. Nothing can be added while it lasts."""
+        records = np.frombuffer(self._records, f"V{self._shape.dtype.itemsize}")
+        return Batch(self._shape, np.frombuffer(self._series, np.int64), records)
+
+    def take(self, wanted: list[int]) -> Batch:
+        """Copy some series, and mark their places with -1."""
+        whole = self.batch()
+        rows = np.flatnonzero(np.isin(whole.series, wanted))
+        taken = Batch(self._shape, whole.series[rows], whole.records[rows])
+        whole.series[rows] = -1
+        return taken
+
+
+class Held:
+    def __init__(self, index: SeriesIndex) -> None:
+        self._index = index
+        self._buffers: dict[str, _Buffer] = {}
+        self._windows = self._bytes = 0
+        self._since = time.monotonic()
+
+    def add(self, series: Ints, records: Records) -> None:
+        if not len(records):
+            return
+        shape = self._index.shapes[self._index.known[series[0]].machine]
+        if shape.layout not in self._buffers:
+            self._buffers[shape.layout] = _Buffer(shape)
+        self._buffers[shape.layout].add(series, records)
+        self._windows += len(records)
+        self._bytes += records.nbytes
+
+    @property
+    def is_due(self) -> bool:
+        return (
+            self._windows >= HELD_WINDOWS * len(self._index.shapes)
+            or self._bytes >= _HELD_BYTES
+            or time.monotonic() - self._since >= HELD_SECONDS
+        )
+
+    def take(self, machine: str | None = None) -> list[Batch]:
+        """Those of one machine, or of all. Records whose series is -1 were taken before."""
+        if machine is None:
+            buffers, self._buffers = self._buffers, {}
+            self._windows, self._bytes, self._since = 0, 0, time.monotonic()
+            return [buffer.batch() for buffer in buffers.values()]
+        shape = self._index.shapes.get(machine)
+        if not shape or shape.layout not in self._buffers:
+            return []
+        wanted = [at for at, each in enumerate(self._index.known) if each.machine == machine]
+        return [self._buffers[shape.layout].take(wanted)]
