@@ -33,19 +33,41 @@ def model():
     return lstm_training.train(cycle(500), 500, SETTINGS)
 
 
-def test_the_network_is_three_torch_lstm_layers_and_a_softmax(model):
-    rwe, reference = cycle(LOOKBACK + 1), torch.nn.LSTM(6, SETTINGS.hidden, num_layers=3)
-    own = {name: torch.tensor(array[1]) for name, array in model.items() if name != "lookback"}
-    halved = torch.tensor([1, 1, 0.5, 1]).repeat_interleave(SETTINGS.hidden)
-    with torch.no_grad():
-        for layer in range(3):
-            getattr(reference, f"weight_ih_l{layer}")[:] = (own[f"input{layer}"] * halved).T
-            getattr(reference, f"weight_hh_l{layer}")[:] = (own[f"recurrent{layer}"] * halved).T
-            getattr(reference, f"bias_ih_l{layer}")[:] = own[f"bias{layer}"][0] * halved
-            getattr(reference, f"bias_hh_l{layer}")[:] = 0
-        hidden, _ = reference((torch.tensor(rwe[:-1, 1]).float() - own["centre"]) / own["spread"])
-        expected = (hidden[-1] @ own["dense"] + own["dense_bias"][0]).softmax(dim=0)
-    np.testing.assert_allclose(forecast(model, rwe).rwe[0, 1], expected, atol=1e-5)
+def tensors_of(model, series):
+    arrays = {name: array[series] for name, array in model.items() if name != "lookback"}
+    return {name: torch.tensor(array, requires_grad=True) for name, array in arrays.items()}
+
+
+def torch_forecast(own, history):
+    """From [step, sequence, band], by three of torch's own LSTM layers and a softmax."""
+    size, named = len(own["dense"]), {}
+    halved = torch.tensor([1, 1, 0.5, 1]).repeat_interleave(size)
+    for layer in range(3):
+        named[f"weight_ih_l{layer}"] = (own[f"input{layer}"] * halved).T
+        named[f"weight_hh_l{layer}"] = (own[f"recurrent{layer}"] * halved).T
+        named[f"bias_ih_l{layer}"] = own[f"bias{layer}"][0] * halved
+        named[f"bias_hh_l{layer}"] = torch.zeros(4 * size)
+    standard = (torch.tensor(history).float() - own["centre"]) / own["spread"]
+    hidden, _ = torch.func.functional_call(torch.nn.LSTM(6, size, 3), named, standard)
+    return (hidden[-1] @ own["dense"] + own["dense_bias"]).softmax(dim=1)
+
+
+def histories(rwe, lookback):
+    """[step, sequence, series, band]."""
+    return np.stack([rwe[step : step - lookback] for step in range(lookback)])
+
+
+def test_the_gradients_are_those_that_torch_finds(model):
+    history, slope = histories(cycle(40), LOOKBACK), cycle(40 - LOOKBACK, seed=1)
+    standard = ((history - model["centre"]) / model["spread"]).astype(np.float32)
+    ours = lstm_training.gradients(
+        model, np.moveaxis(standard, 1, 3), lambda _: np.moveaxis(slope, 0, 2)
+    )
+    own = tensors_of(model, 1)
+    (torch_forecast(own, history[:, :, 1]) * torch.tensor(slope[:, 1])).sum().backward()
+    assert len(ours) == 11
+    for name, found in ours.items():
+        np.testing.assert_allclose(found[1], own[name].grad, atol=1e-3 * np.abs(found[1]).max())
 
 
 def test_it_learns_a_cycle_and_flags_a_skipped_step(model):
@@ -70,9 +92,8 @@ def test_the_kernel_agrees_with_torch_and_with_itself_in_any_batch(settings):
     rwe, back = cycle(300, series=3), settings.lookback
     model = lstm_training.train(rwe, 300, settings, epochs=5)
     whole = forecast(model, rwe).rwe
-    history = torch.tensor(rwe[:-1]).float().transpose(0, 1).unfold(1, back, 1).transpose(2, 3)
-    theirs = lstm_training.forward({k: torch.tensor(v) for k, v in model.items()}, history)
-    np.testing.assert_allclose(whole, theirs.transpose(0, 1), atol=1e-5)
+    theirs = torch_forecast(tensors_of(model, 2), histories(rwe, back)[:, :, 2])
+    np.testing.assert_allclose(whole[:, 2], theirs.detach(), atol=1e-5)
     for at in (0, 37, 200):
         np.testing.assert_array_equal(forecast(model, rwe[at : at + back + 1]).rwe[0], whole[at])
 

@@ -1,15 +1,16 @@
 """Fitting the RWE-LSTM to normal running, and a normal curve to each band's error.
 
-Every channel has its own weights, which `torch.nn.LSTM` cannot batch, so they are stacked.
+Every channel has its own weights, which are stacked. The network is so small that loading torch
+takes longer than training it, so the gradients are written out. A test holds them to torch's.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from brinell.core.records import Arrays, Floats
+from brinell.core.records import Arrays, Bools, Floats, Ints
 from brinell.core.settings.plant import Lstm
 from brinell.models.forecast.lstm import LAYERS
 
@@ -22,36 +23,126 @@ _RATE = 0.02
 _LEAST_SPREAD = 1e-6
 
 
-Tensors = dict[str, torch.Tensor]
+class _Layer(NamedTuple):
+    """What the backward pass needs. Each is [step, series, unit, sequence]."""
 
-# The matrices are tiny: threads would only cost time, and make sums depend on the core count.
-torch.set_num_threads(1)
+    inputs: Floats
+    gates: Floats
+    """[step, gate, ...]: admit, keep, candidate and emit, after the sigmoid."""
+    cells: Floats
+    squashed: Floats
+    hidden: Floats
 
 
-def forward(weights: Tensors, history: torch.Tensor) -> torch.Tensor:
-    """From [series, sequence, lookback, band] to the next RWE, [series, sequence, band]."""
-    standard = (history - weights["centre"][:, None, None]) / weights["spread"][:, None, None]
-    steps = list(standard.unbind(2))
+def _forward(weights: Arrays, history: Floats) -> tuple[Floats, list[_Layer]]:
+    """From standardised [step, series, band, sequence] to the next [series, band, sequence]."""
+    inputs, layers = history, []
     for layer in range(LAYERS):
-        inward, recurrent = weights[f"input{layer}"], weights[f"recurrent{layer}"]
-        bias, size = weights[f"bias{layer}"], recurrent.shape[1]
-        hidden = cell = None
-        for index, step in enumerate(steps):
-            gates = torch.baddbmm(bias, step, inward)
-            if hidden is not None:
-                gates = torch.baddbmm(gates, hidden, recurrent)
-            # tanh(x) = 2 sigmoid(2x) - 1, so one pass over contiguous memory serves all four gates.
-            admit, keep, candidate, emit = gates.sigmoid().split(size, dim=2)
-            fresh = admit * (2 * candidate - 1)
-            cell = fresh if cell is None else torch.addcmul(fresh, keep, cell)
-            steps[index] = hidden = emit * cell.tanh()
-    return torch.baddbmm(weights["dense_bias"], steps[-1], weights["dense"]).softmax(dim=2)
+        recurrent = weights[f"recurrent{layer}"].swapaxes(1, 2)
+        sums = weights[f"input{layer}"].swapaxes(1, 2) @ inputs
+        sums += weights[f"bias{layer}"].swapaxes(1, 2)
+        gates = _by_gate(sums)
+        cells, squashed, hidden = np.empty((3, *gates[:, 0].shape), np.float32)
+        for step, (admit, keep, candidate, emit) in enumerate(gates):
+            if step:
+                sums[step] += recurrent @ hidden[step - 1]
+            sums[step] = 0.5 + 0.5 * np.tanh(0.5 * sums[step])
+            # tanh(x) = 2 sigmoid(2x) - 1, so one pass serves all four gates.
+            cells[step] = admit * (2 * candidate - 1) + (keep * cells[step - 1] if step else 0)
+            squashed[step] = np.tanh(cells[step])
+            hidden[step] = emit * squashed[step]
+        layers.append(_Layer(inputs, gates, cells, squashed, hidden))
+        inputs = hidden
+    logits = weights["dense"].swapaxes(1, 2) @ inputs[-1] + weights["dense_bias"].swapaxes(1, 2)
+    shares = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True), layers
+
+
+def _by_gate(sums: Floats) -> Floats:
+    """A view of [step, series, gate and unit, sequence] as [step, gate, series, unit, sequence]."""
+    steps, series, width, sequences = sums.shape
+    return sums.reshape(steps, series, 4, width // 4, sequences).swapaxes(1, 2)
+
+
+def gradients(weights: Arrays, history: Floats, slope_at: Callable[[Floats], Floats]) -> Arrays:
+    """Of a loss by each weight. `slope_at` gives its slope by the forecast, from the forecast."""
+    shares, layers = _forward(weights, history)
+    slope = slope_at(shares)
+    by_logit = shares * (slope - (slope * shares).sum(axis=1, keepdims=True))
+    found = {
+        "dense": layers[-1].hidden[-1] @ by_logit.swapaxes(1, 2),
+        "dense_bias": by_logit.sum(axis=2)[:, None],
+    }
+    by_hidden = np.zeros_like(layers[-1].hidden)
+    by_hidden[-1] = weights["dense"] @ by_logit
+    for layer, (inputs, gates, cells, squashed, hidden) in reversed(list(enumerate(layers))):
+        steps, series, size, sequences = hidden.shape
+        by_sum = np.zeros((steps, series, 4 * size, sequences), np.float32)
+        by_gate, by_cell = _by_gate(by_sum), np.zeros_like(cells[0])
+        for step in reversed(range(steps)):
+            (admit, keep, candidate, emit), own = gates[step], by_gate[step]
+            by_cell += by_hidden[step] * emit * (1 - squashed[step] ** 2)
+            own[0], own[2] = by_cell * (2 * candidate - 1), by_cell * 2 * admit
+            own[1], own[3] = (
+                by_cell * cells[step - 1] if step else 0,
+                by_hidden[step] * squashed[step],
+            )
+            own *= gates[step] * (1 - gates[step])
+            if step:
+                by_cell *= keep
+                by_hidden[step - 1] += weights[f"recurrent{layer}"] @ by_sum[step]
+        found[f"input{layer}"] = (inputs @ by_sum.swapaxes(2, 3)).sum(axis=0)
+        found[f"recurrent{layer}"] = (hidden[:-1] @ by_sum[1:].swapaxes(2, 3)).sum(axis=0)
+        found[f"bias{layer}"] = by_sum.sum(axis=0).sum(axis=2)[:, None]
+        by_hidden = weights[f"input{layer}"] @ by_sum
+    return found
 
 
 @dataclass(frozen=True)
 class Losses:
     training: float
     validation: float
+
+
+class _Sequences:
+    """Every stretch of `lookback` windows and the one after it. Sequences are the last axis."""
+
+    def __init__(self, rwe: Floats, run: int, settings: Lstm) -> None:
+        span, self._squared = settings.lookback + 1, settings.loss == "mse"
+        starts = [i for i in range(len(rwe) - span + 1) if i % run + span <= run]
+        padded = np.concatenate([rwe, np.full((span, *rwe.shape[1:]), np.nan)], dtype=np.float32)
+        values = np.moveaxis(padded[np.add.outer(starts or [len(rwe)], range(span))], 0, -1)
+        self.whole: Bools = np.isfinite(values).all(axis=(0, 2))[:, None]
+        values = np.where(np.isfinite(values), values, np.float32(1 / rwe.shape[2]))
+        self._next = values[-1]
+        self.centre, self.spread = _moments(self._next, self.whole)
+        self._history = (values[:-1] - self.centre[:, :, None]) / self.spread[:, :, None]
+
+    def errors(self, weights: Arrays, chosen: Ints) -> Floats:
+        parts = np.array_split(chosen, len(chosen) // (8 * _BATCH) + 1)  # To bound the memory.
+        forecasts = [_forward(weights, self._history.take(each, axis=3))[0] for each in parts]
+        return self._next.take(chosen, axis=2) - np.concatenate(forecasts, axis=2)
+
+    def _share(self, chosen: Ints) -> Floats:
+        """What each error counts for in its series' loss."""
+        whole = self.whole.take(chosen, axis=2)
+        count = whole.sum(axis=2, keepdims=True).clip(min=1) * self._next.shape[1]
+        return np.asarray(whole / count, np.float32)
+
+    def loss(self, errors: Floats, chosen: Ints) -> Floats:
+        each = errors**2 if self._squared else np.abs(errors)
+        return np.asarray((each * self._share(chosen)).sum(axis=(1, 2)))
+
+    def descent(self, weights: Arrays, chosen: Ints) -> tuple[Arrays, float]:
+        """The gradients of a batch's loss, and its mean over the series."""
+        errors = self._next.take(chosen, axis=2)
+
+        def slope_at(forecast: Floats) -> Floats:
+            np.subtract(errors, forecast, out=errors)
+            return -self._share(chosen) * (2 * errors if self._squared else np.sign(errors))
+
+        found = gradients(weights, self._history.take(chosen, axis=3), slope_at)
+        return found, float(self.loss(errors, chosen).mean())
 
 
 def train(
@@ -66,93 +157,78 @@ def train(
     Each series keeps the weights of its best epoch on the validation windows. A series with too
     few whole sequences forecasts NaN.
     """
-    generator = torch.Generator().manual_seed(0)
-    span = settings.lookback + 1
-    starts = [i for i in range(len(rwe) - span + 1) if i % run + span <= run]
-    padded = np.concatenate([rwe, np.full((span, *rwe.shape[1:]), np.nan)], dtype=np.float32)
-    sequences = torch.from_numpy(padded[np.add.outer(starts or [len(rwe)], range(span))])
-    sequences = sequences.permute(2, 0, 1, 3)
-    whole = sequences.isfinite().all(dim=3).all(dim=2)
-    sequences = sequences.nan_to_num(1 / rwe.shape[2])
+    rng, sequences = np.random.default_rng(0), _Sequences(rwe, run, settings)
+    whole, every = sequences.whole, np.arange(sequences.whole.shape[2])
     # Stretches rather than single windows are held out, and from all over the warm-up.
-    held = torch.arange(whole.shape[1]) // max(1, whole.shape[1] // 16) % 4 == 3
-    usable = (whole.sum(dim=1) >= MIN_SEQUENCES) & (whole & held).any(dim=1)
+    held = every // max(1, len(every) // 16) % 4 == 3
+    usable = (whole.sum(axis=(1, 2)) >= MIN_SEQUENCES) & (whole & held).any(axis=(1, 2))
+    training, validating = every[~held], every[held]
 
-    centre, spread = _moments(sequences[:, :, -1], whole)
-    fixed = {"centre": centre, "spread": spread}
-    weights = _initial_weights(centre, settings.hidden, generator)
-
-    def errors(weights: Tensors, chosen: torch.Tensor) -> torch.Tensor:
-        batch = sequences[:, chosen]
-        return batch[:, :, -1] - forward(weights | fixed, batch[:, :, :-1])
-
-    def loss(chosen: torch.Tensor) -> torch.Tensor:
-        error = errors(weights, chosen)
-        each = (error.square() if settings.loss == "mse" else error.abs()).mean(dim=2)
-        return (each * whole[:, chosen]).sum(dim=1) / whole[:, chosen].sum(dim=1).clamp(min=1)
-
-    best = {name: weight.detach().clone() for name, weight in weights.items()}
-    adam, training = _adam(list(weights.values())), torch.nonzero(~held)[:, 0]
-    with torch.no_grad():
-        lowest = loss(held)
+    weights = _initial_weights(sequences.centre, settings.hidden, rng)
+    best, adam = {name: weight.copy() for name, weight in weights.items()}, _Adam(weights)
+    lowest = sequences.loss(sequences.errors(weights, validating), validating)
     for _ in range(epochs):
         total = 0.0
-        for batch in training[torch.randperm(len(training), generator=generator)].split(_BATCH):
-            value = loss(batch).sum()
-            value.backward()
-            next(adam)
-            total += value.item() * len(batch) / len(training) / len(centre)
-        with torch.no_grad():
-            validation = loss(held)
-            better, lowest = validation < lowest, torch.minimum(validation, lowest)
-            for name, weight in weights.items():
-                best[name][better] = weight[better]
-        on_epoch(Losses(total, validation.mean().item()))
+        for batch in _batches(rng.permutation(training)):
+            slopes, loss = sequences.descent(weights, batch)
+            adam.step(slopes)
+            total += loss * len(batch) / len(training)
+        validation = sequences.loss(sequences.errors(weights, validating), validating)
+        better, lowest = validation < lowest, np.minimum(validation, lowest)
+        for name, weight in weights.items():
+            best[name][better] = weight[better]
+        on_epoch(Losses(total, float(validation.mean())))
 
-    error = errors(best, torch.ones_like(held))
+    error = sequences.errors(best, every)
     error_mean, error_spread = _moments(error, whole)
     # The windows that it trained on may flatter it, and the others may be few: take the wider.
-    error_spread = torch.maximum(error_spread, _moments(error, whole & held)[1])
-    best["dense_bias"][~usable] = torch.nan
-    fitted = best | fixed | {"error_mean": error_mean, "error_spread": error_spread}
-    arrays = {name: tensor.numpy() for name, tensor in fitted.items()}
-    return arrays | {"lookback": np.array([settings.lookback])}
+    error_spread = np.maximum(error_spread, _moments(error, whole & held)[1])
+    best["dense_bias"][~usable] = np.nan
+    return best | {
+        "centre": sequences.centre,
+        "spread": sequences.spread,
+        "error_mean": error_mean,
+        "error_spread": error_spread,
+        "lookback": np.array([settings.lookback]),
+    }
 
 
-def _moments(values: torch.Tensor, counted: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    share = (counted / counted.sum(dim=1, keepdim=True).clamp(min=1))[:, :, None]
-    mean = (values * share).sum(dim=1)
-    variance = ((values - mean[:, None]).square() * share).sum(dim=1)
-    return mean, variance.sqrt().clamp(min=_LEAST_SPREAD)
+def _batches(order: Ints) -> Iterator[Ints]:
+    return (order[start : start + _BATCH] for start in range(0, len(order), _BATCH))
 
 
-def _initial_weights(centre: torch.Tensor, hidden: int, generator: torch.Generator) -> Tensors:
+def _moments(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
+    share = counted / counted.sum(axis=2, keepdims=True).clip(min=1)
+    mean = (values * share).sum(axis=2)
+    spread = np.sqrt(((values - mean[:, :, None]) ** 2 * share).sum(axis=2))
+    return mean.astype(np.float32), spread.clip(min=_LEAST_SPREAD).astype(np.float32)
+
+
+def _initial_weights(centre: Floats, hidden: int, rng: np.random.Generator) -> Arrays:
     """Untrained, it predicts the mean RWE, so that even a small budget can only improve on that."""
     series, bands = centre.shape
     weights = {
-        "dense": torch.zeros(series, hidden, bands),
-        "dense_bias": centre.clamp(min=1e-12).log()[:, None].clone(),
+        "dense": np.zeros((series, hidden, bands), np.float32),
+        "dense_bias": np.log(centre.clip(min=1e-12))[:, None],
     }
     for layer in range(LAYERS):
         for name, inputs in (("input", hidden if layer else bands), ("recurrent", hidden)):
-            noise = torch.randn(series, inputs, 4 * hidden, generator=generator)
+            noise = rng.standard_normal((series, inputs, 4 * hidden), np.float32)
             weights[f"{name}{layer}"] = noise * (3 if name == "input" else 1) / inputs**0.5
-        weights[f"bias{layer}"] = torch.zeros(series, 1, 4 * hidden)
-    return {name: weight.requires_grad_() for name, weight in weights.items()}
+        weights[f"bias{layer}"] = np.zeros((series, 1, 4 * hidden), np.float32)
+    return weights
 
 
-def _adam(weights: list[torch.Tensor]) -> Iterator[None]:
-    """One Adam step per `next`. `torch.optim` would first spend seconds importing the compiler."""
-    moments = [(torch.zeros_like(weight), torch.zeros_like(weight)) for weight in weights]
-    step = 0
-    while True:
-        step += 1
-        rate = _RATE * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-        with torch.no_grad():
-            for weight, (first, second) in zip(weights, moments, strict=True):
-                if weight.grad is not None:
-                    first.lerp_(weight.grad, 0.1)
-                    second.lerp_(weight.grad.square(), 0.001)
-                    weight.addcdiv_(first, second.sqrt().add_(1e-12), value=-rate)
-                    weight.grad = None
-        yield
+class _Adam:
+    def __init__(self, weights: Arrays) -> None:
+        self._weights, self._steps = weights, 0
+        self._moments = {name: np.zeros((2, *w.shape), np.float32) for name, w in weights.items()}
+
+    def step(self, slopes: Arrays) -> None:
+        self._steps += 1
+        rate = _RATE * (1 - 0.999**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        for name, slope in slopes.items():
+            first, second = self._moments[name]
+            first += 0.1 * (slope - first)
+            second += 0.001 * (slope**2 - second)
+            self._weights[name] -= rate * first / (np.sqrt(second) + 1e-12)
