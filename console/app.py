@@ -13,10 +13,11 @@ from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Respon
 from starlette.routing import BaseRoute
 
 from brinell.connectors.command_service import CommandService
+from brinell.connectors.spectra.recorder import Recorder
 from brinell.connectors.store import label_history
 from brinell.connectors.web.guard import COOKIE, UPLOAD_PATH, Access, cookie_for
 from brinell.connectors.web.server import Check
-from brinell.console import results, sisters
+from brinell.console import results, sisters, spectra
 from brinell.console.plant import CRITICALITIES, Filter, OtherLines, overview, plant_overview
 from brinell.console.refusals import explain
 from brinell.console.summary import STATES, worst_first
@@ -24,9 +25,10 @@ from brinell.console.templates import PLOTLY, templates
 from brinell.console.views import Period, Views
 from brinell.core import requests
 from brinell.core.errors import InputError, NotFoundError
-from brinell.core.records import State
+from brinell.core.records import SECOND, State
 from brinell.core.settings.schema import Name
 from brinell.models.advisory.reasons import title
+from brinell.models.analyses.diagnosis.records import vibration_channels
 from brinell.models.analyses.registry import measures
 
 _PATIENCE_SECONDS = 20
@@ -55,6 +57,7 @@ _Period = Annotated[Period, Depends(_period)]
 
 def console_app(
     views: Views,
+    recorder: Recorder,
     command_service: CommandService,
     access: Access,
     unready: Check,
@@ -74,6 +77,7 @@ def console_app(
             "criticalities": {each: each.capitalize() for each in CRITICALITIES},
             "trouble": unready(),
             "title_of": title,
+            "has_spectra": lambda name: vibration_channels(views.live_status.profile(name).machine),
         }
         return HTMLResponse(templates().get_template(template).render(shared | values), status)
 
@@ -119,6 +123,11 @@ def console_app(
         settings = views.live_status.profile(shown["machine"]).machine
         return page(request, "incident.html", incident=shown, trends=trends, settings=settings)
 
+    @app.get("/spectra")
+    def of_vibration(request: Request, machine: str) -> Response:
+        choices = spectra.choices(views.live_status.profile(machine).machine)
+        return page(request, "spectra.html", name=machine, **choices)
+
     @app.get("/static/{name}")
     def static(name: str) -> Response:
         if name not in _STATIC:
@@ -141,6 +150,7 @@ def console_app(
         return reply
 
     _add_readings(app, views)
+    _add_spectra(app, views, recorder)
     _add_commands(app, views, command_service, access)
     return app
 
@@ -179,6 +189,23 @@ def _add_readings(app: FastAPI, views: Views) -> None:
     @app.get("/api/incident/plots")
     def incident_plots(id: str) -> Response:
         return JSONResponse(views.incident_plots(id))
+
+
+def _add_spectra(app: FastAPI, views: Views, recorder: Recorder) -> None:
+    @app.get("/api/spectrum")
+    def latest(machine: str, channel: str, view: str, again: bool = False) -> Response:
+        spectra.check_choice(views.live_status.profile(machine).machine, channel, view)
+        if again:
+            recorder.ask(machine)
+        return JSONResponse(spectra.latest(recorder, machine, channel, view))
+
+    @app.get("/api/waterfall")
+    def waterfall(
+        machine: str, channel: str, view: str, days: Annotated[int, Query(ge=0, le=3660)] = 0
+    ) -> Response:
+        spectra.check_choice(views.live_status.profile(machine).machine, channel, view)
+        since = days and time.time_ns() - days * 86_400 * SECOND
+        return JSONResponse(spectra.waterfall(recorder, machine, channel, view, since))
 
 
 def _add_commands(

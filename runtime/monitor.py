@@ -26,6 +26,8 @@ from brinell.connectors.outputs.event_sinks import log_events, spool_events
 from brinell.connectors.outputs.evidence import keep_evidence, prune_evidence
 from brinell.connectors.outputs.sink import ResultWriter
 from brinell.connectors.sources.line import check_readable
+from brinell.connectors.spectra.archive import Archive
+from brinell.connectors.spectra.recorder import Recorder
 from brinell.connectors.spool.log import SpoolLog
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.state_folder import StateFolder
@@ -117,9 +119,14 @@ def run(
             server.metrics_route(pipeline.metrics),
             *server.health_routes(pipeline.stuck, pipeline.unready),
         ]
+        archive = stack.enter_context(closing(Archive(state.path, plant.retention, len(profiles))))
+        recorder = reader.tap = Recorder(live_status, archive)
+        stack.enter_context(in_thread(partial(recorder.run, stop), stop))
         views = Views(live_status, store, state.evidence)
         others = _other_lines(plant, line, access)
-        app = console_app(views, command_service, access, pipeline.unready, routes, others)
+        app = console_app(
+            views, recorder, command_service, access, pipeline.unready, routes, others
+        )
         stack.enter_context(server.serving(app, access, listening))
         state.note_address(address)
         log.info("Monitoring line %s. Console: %s, metrics: %s/metrics", line, address, address)

@@ -18,6 +18,8 @@ from brinell.connectors.inputs.wire import Codec
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.metrics.pipeline import Pipeline
 from brinell.connectors.outputs.evidence import keep_evidence
+from brinell.connectors.spectra.archive import Archive
+from brinell.connectors.spectra.recorder import Recorder
 from brinell.connectors.spool.log import SpoolLog
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.store.writer import StoreWriter
@@ -28,6 +30,7 @@ from brinell.console.plant import OtherLines
 from brinell.console.views import Views
 from brinell.core.records import SECOND
 from brinell.core.settings.retention import Retention
+from brinell.runtime.service import in_thread
 from processes import free_port
 from support import RATE, blocks, program, run_flow
 
@@ -111,10 +114,16 @@ class ServedLine(ExitStack):
             SpoolLog(self._spool), self._profiles, rejects, threading.Event(), False
         )
         pipeline.reader.heard = time.monotonic()
+        archive = self.enter_context(closing(Archive(folder, Retention(), len(profiles))))
+        self.recorder = Recorder(self.status, archive)
+        self._stop = threading.Event()
+        self.enter_context(in_thread(lambda: self.recorder.run(self._stop), self._stop))
         routes = [server.metrics_route(pipeline.metrics)]
-        app = console_app(views, commands, access, str, routes, others or OtherLines())
+        app = console_app(
+            views, self.recorder, commands, access, str, routes, others or OtherLines()
+        )
         self.enter_context(server.serving(app, access, server.listen("127.0.0.1", self.port)))
-        self._stop, flow = threading.Event(), threading.Thread(target=self._follow)
+        flow = threading.Thread(target=self._follow)
         flow.start()
         self.callback(flow.join)
         self.callback(self._stop.set)
@@ -137,7 +146,10 @@ class ServedLine(ExitStack):
         if not (entries := self._spool.read(0, 2**30)):
             return
         self._spool.discard_through(entries[-1][0])
-        self._items += [*(self._codec.decode(each[2]) for each in entries), TestingSource.EOF()]
+        messages = [self._codec.decode(each[2]) for each in entries]
+        for message in messages:
+            self.recorder.hear(message)
+        self._items += [*messages, TestingSource.EOF()]
         run = run_flow(self._items, *self._profiles.values(), recovery=self._folder)
         self.status.write(run.outcomes)
         self._store.add(run.outcomes)

@@ -8,7 +8,7 @@ import pytest
 from browsing import PHONE, ServedLine, chromium, look, row, traces
 from playwright.sync_api import expect
 
-from processes import client
+from processes import client, wait_for
 from support import during, hum, profile, waveform, whine
 
 LONG = "Outer race of the drive end bearing, as it was found at the spring shutdown"
@@ -202,6 +202,41 @@ def test_a_fault_that_was_there_from_the_start_stands_out_among_sisters(new_page
         look(page, "sisters")
         page.get_by_label("Trend").first.select_option(label="y kurtosis")
         expect(page.get_by_text("No single one stands out")).to_be_visible()
+        page.close()
+
+
+def test_a_healthy_machine_shows_its_spectrum_with_cursors_and_a_waterfall(new_page, tmp_path):
+    with ServedLine(tmp_path, [machine("m", rpm=31.3 * 60)]) as line:
+        for hour in range(3):
+            line.recorder.ask("m", for_waterfall=True)
+            line.play(pause=hour, m=whine(hum(12, hour), slice(None), size=0.3 * hour))
+            wait_for(lambda: not line.recorder.is_recording("m"), "the record")
+        page = new_page()
+        page.goto(f"{line.url}/machine?name=m")
+        page.get_by_role("link", name="Spectra").click()
+        spectrum, waterfall = page.locator("#spectrum"), page.locator("#waterfall")
+        expect(page.locator("#taken")).to_contain_text("Waiting for the sensor")
+        assert max(traces(spectrum)["Spectrum"]["y"]) == pytest.approx(1, rel=0.1)
+        line.play(m=2 * hum(12))
+        expect(page.locator("#taken")).not_to_contain_text("Waiting")
+        assert max(traces(spectrum)["Spectrum"]["y"]) == pytest.approx(2, rel=0.1)
+        whines = [each["customdata"] for each in traces(waterfall).values()]
+        whines = [max(each[len(each) // 2 :]) for each in whines]
+        assert whines == pytest.approx([0, 0.3, 0.6], abs=0.1)
+
+        # A click near a tone finds it to a small part of a line.
+        area = spectrum.locator(".nsewdrag").first.bounding_box()
+        page.mouse.click(area["x"] + area["width"] * 187.8 / 500, area["y"] + area["height"] / 2)
+        expect(page.get_by_label("Harmonics of")).to_have_value(re.compile(r"^187\.[78]"))
+        page.get_by_label("Known line for the spacing").select_option(label="Shaft input")
+        page.get_by_label("Axis").select_option("orders")
+        page.get_by_label("View").select_option("velocity")
+        expect(spectrum.locator(".ytitle")).to_contain_text("mm/s")
+        shown = traces(spectrum)
+        assert shown["Harmonics"]["x"][::3] == pytest.approx([6, 12], abs=0.01)
+        assert sorted(shown["Sidebands"]["x"][::3])[3:7] == pytest.approx([4, 5, 7, 8], abs=0.01)
+        assert "Harmonics" in traces(waterfall)
+        look(page, "spectra")
         page.close()
 
 
