@@ -4,6 +4,9 @@ from enum import Enum, auto
 
 from brinell.core.settings.mechanics import ACCELERATIONS, VELOCITIES, plain_unit
 
+DAY = 86_400
+"""Seconds."""
+
 
 class Quantity(Enum):
     UNKNOWN = auto()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brinell.core.outcomes import UNSURE
+from brinell.core.quantities import DAY
 from brinell.core.records import Bools, Floats, Ints, Rows, State
 from brinell.models.expected import history as past
 from brinell.models.expected.feature_model import FeatureModel
@@ -19,7 +20,6 @@ from brinell.models.numerics.sampling import EvenSample
 from brinell.models.profile import Profile
 
 _SAMPLE_ROWS = 2048
-_DAY = 86_400
 
 
 class Expectation(NamedTuple):
@@ -101,7 +101,7 @@ class ExpectedValues:
         bounds = scales_of(history, [machine.signals[c].unit for c in machine.contexts]).bounds
         self.history.limit(np.where(self.recipes.discrete, [[-np.inf], [np.inf]], bounds))
         # A warm-up shorter than a day is the user's word that this machine changes faster.
-        a_day = min(windows, _DAY / machine.lead_sensor.period)
+        a_day = min(windows, DAY / machine.lead_sensor.period)
         self._per_row = OBSERVATIONS_A_DAY / a_day
         self._fit(windows)
 

@@ -16,13 +16,13 @@ import numpy as np
 from brinell.core.records import Floats, Ints
 from brinell.models.expected.terms import FULL_SWING
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.robust import robust_deviation
 
 _OUTLYING = 5.0
 """Robust deviations. A row of the warm-up that lies further from the fit is left out of it."""
 _REFITS = 3
 _WANDER = 0.008
 """The variance that the drift gains in one observation: about one deviation in a month."""
-_NORMAL_MAD = 0.6745
 _NUMBER, _OBSERVATIONS = range(2)
 _DRIFT = -1
 
@@ -60,7 +60,7 @@ def fit(
         information = precision + (design.T * kept) @ design
         solved = np.linalg.solve(information, (design.T * kept) @ targets)
         residuals, used = targets - design @ solved, kept
-        spread = np.maximum(np.median(np.abs(residuals), axis=0) / _NORMAL_MAD, floor)
+        spread = np.maximum(robust_deviation(residuals), floor)
         kept = weights * (np.abs(residuals) <= _OUTLYING * spread).all(axis=1)
     offsets, facts = np.zeros((room, targets.shape[1])), np.zeros((room, 2))
     offsets[:found], facts[:found, _NUMBER] = solved[terms:], np.arange(found)

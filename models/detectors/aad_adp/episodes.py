@@ -6,14 +6,15 @@ do neither are taken for trouble. If one was harmless, it alarms when it returns
 
 import numpy as np
 
+from brinell.core.quantities import DAY
 from brinell.core.records import Bools, Floats
+from brinell.models.numerics.robust import robust_deviation
 
-_LONG_WARMUP, _LONG_EPISODE = 2 * 86_400, 3600
+_LONG_WARMUP, _LONG_EPISODE = 2 * DAY, 3600
 """Seconds. A shorter warm-up cannot show what is rare, and a shorter episode may be a routine."""
 _MOST_EPISODES, _MOST_SHARE = 3, 0.15
 _FAR, _BACK = 5.0, 2.0
 """In robust deviations: where an episode must reach, and where it begins and ends."""
-_NORMAL_MAD = 0.6745
 
 
 def find_trouble(rows: Floats, least: Floats, seconds: float) -> Bools:
@@ -22,7 +23,7 @@ def find_trouble(rows: Floats, least: Floats, seconds: float) -> Bools:
     if seconds < _LONG_WARMUP:
         return trouble
     offsets = np.abs(rows - np.median(rows, axis=0))
-    spread = np.median(offsets, axis=0) / _NORMAL_MAD + least
+    spread = robust_deviation(offsets) + least
     far = np.divide(offsets, spread, out=np.zeros_like(offsets), where=spread > 0)
     for column in far.T[far.max(axis=0) > _FAR]:
         edges = np.flatnonzero(np.diff(column > _BACK, prepend=False, append=False))
