@@ -2,19 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from brinell.core.outcomes import Assessed, Event, EventKind, MachineState, RowEvents, Status
+from brinell.core.outcomes import Assessed, Event, MachineState, RowEvents, Status
 from brinell.core.plain import from_plain, to_plain
 from brinell.core.records import Forecast, Rows, Segment, Spectra, State
 from brinell.models.advisory.incidents import Incidents
 from brinell.models.advisory.notices import Notices
 from brinell.models.analyses.registry import analyses_of
-from brinell.models.detection.alarms import MachineAlarms
-from brinell.models.detection.carry_over.learned import carry_learned
-from brinell.models.features.layout import checksum
+from brinell.models.detection.carry_over.monitor import Carried
+from brinell.models.detection.carry_over.trouble import AlarmsAcrossEdits
 from brinell.models.profile import Pretrained, Profile
-from brinell.models.profile.edit import Edit
 
 
 class MachineMonitor:
@@ -27,7 +23,7 @@ class MachineMonitor:
         self._status = self._take_status()
 
     def _start(self, profile: Profile, baseline_id: int) -> None:
-        self.baseline_id, self.detection = baseline_id, MachineAlarms(profile)
+        self.baseline_id, self.detection = baseline_id, AlarmsAcrossEdits(profile)
         self._analyses = [analysis(profile) for analysis in analyses_of(profile)]
         self.incidents = Incidents(profile, self.detection, self._analyses)
         self._notices = Notices(profile, self.detection)
@@ -124,39 +120,17 @@ class MachineMonitor:
 
     def restore(self, state: State) -> None:
         self.restore_learned(state["learned"])
-        self._restore_last(state)
-
-    def _restore_last(self, state: State) -> None:
         self._last = from_plain(state["last"])
         self.first_settings = state.get("first_settings", self.first_settings)
 
-    def carry_over(self, state: State, edit: Edit) -> list[Event]:
-        """In place of `restore`, after an edit of the plant file. Or `NotCarriedError`."""
-        self.restore(state | {"learned": carry_learned(state["learned"], edit)})
-        if not (last := self.state):
-            return []
-        faults = edit.channels.move(np.array(last.faults), 0).tolist()
-        self._last, events = replace(last, faults=faults), []
-        was, incident = state["learned"]["incidents"]["open"], self.incidents.open
-        if incident and was["channels"] and not incident.channels:
-            events = self.close_incident(last.end, "the channels that showed it were removed")
+    def restore_carried(self, carried: Carried) -> list[Event]:
+        """In place of `restore`, after an edit of the plant file."""
+        self.restore(carried.snapshot)
+        closed = []
+        if carried.closes_incident and (last := self.state):
+            closed = self.close_incident(last.end, "the channels that showed it are not judged now")
         self.refresh()
-        return events
-
-    def restart_learning(self, outdated: State, because: str) -> list[Event]:
-        """In place of `restore`, when nothing of the snapshot fits the machine's settings."""
-        self._restore_last(outdated)
-        # Settings can be put back, but conditions are numbered anew, so an id must never return.
-        self.baseline_id = checksum(outdated["learned"]["baseline_id"], self.profile.fingerprint)
-        self.incidents.carry_over(outdated["learned"]["incidents"])
-        events = []
-        if last := self.state:
-            self._last = replace(last, faults=[0] * len(self.profile.layout.channels))
-            message = f"Learning starts again, because {because}"
-            events = [Event(self.profile.name, last.end, EventKind.LEARNING_RESTARTED, message)]
-            events += self.close_incident(last.end, "learning starts again")
-        self.refresh()
-        return events
+        return carried.events + closed
 
 
 def _row(event: tuple[int, Event]) -> int:

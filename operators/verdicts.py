@@ -8,6 +8,7 @@ from brinell.core.commands import Command
 from brinell.core.outcomes import Event, ModelFailure, Outcome
 from brinell.core.records import Forecasted, Receipt, Segment, Spectra, State
 from brinell.models.commands import CommandHandler, refusal
+from brinell.models.detection.carry_over.monitor import carry_monitor, restart_monitor
 from brinell.models.monitor import MachineMonitor
 from brinell.models.profile import Profile, Profiles
 from brinell.models.profile.edit import Edit, NotCarriedError
@@ -98,8 +99,10 @@ class _Judging(TrainingStep):
         try:
             if not edit:
                 raise NotCarriedError("its channels, windows or model changed")
-            events = self._monitor.carry_over(state["monitor"], edit)
+            carried = carry_monitor(state["monitor"], edit)
             self._handler.carry_over(state, edit)
         except NotCarriedError as obstacle:
-            events = self._monitor.restart_learning(state["monitor"], str(obstacle))
+            blank, profile = self._monitor.learned(), self._monitor.profile
+            carried = restart_monitor(state["monitor"], blank, profile, edit, str(obstacle))
+        events = self._monitor.restore_carried(carried)
         self._on_resume = [*filter(None, [self._monitor.state]), *events]

@@ -7,7 +7,9 @@ from pathlib import Path
 from brinell.connectors import snapshots
 from brinell.core.records import State
 from brinell.flows.monitor import check_snapshots
-from brinell.models.detection.carry_over.learned import carry_learned
+from brinell.models.detection.carry_over.learned import carry_learned, restart_learned
+from brinell.models.detection.carry_over.monitor import closes_incident, waiting_in_words
+from brinell.models.monitor import MachineMonitor
 from brinell.models.profile import Profile, Profiles
 from brinell.models.profile.edit import Edit, NotCarriedError, edit_between
 from brinell.operators.keyed import SNAPSHOT
@@ -39,27 +41,28 @@ def preview(folder: Path, profiles: Profiles) -> Iterator[str]:
 def _outcome(snapshot: State, profile: Profile) -> str:
     if "settings" not in snapshot:
         return (
-            "would LOSE its baseline and any open incident, because an earlier release stored "
-            "them. Run this release with the old plant file first"
+            "would LOSE its baseline, because an earlier release stored it. "
+            "Run this release with the old plant file first"
         )
     edit = edit_between(snapshot["settings"], profile.settings)
     state = SNAPSHOT.migrate(snapshot["state"], snapshot["version"], "verdicts", edit.old)
-    learned = state["monitor"]["learned"]
-    was = learned["incidents"]["open"]
+    before = state["monitor"]["learned"]
+    is_open = bool(before["incidents"]["open"])
     try:
-        now = carry_learned(learned, edit)["incidents"]["open"]
+        after = carry_learned(before, edit)
+        has_incident = is_open and not closes_incident(before, after)
+        kept = "baseline, names and open incident" if has_incident else "baseline and names"
+        words = [f"keeps its {kept}", *_changes(edit)]
     except NotCarriedError as obstacle:
-        ending = ". Its open incident would be closed" if was else ""
-        if was and not profile.pretrained.checksum:
-            ending += ", and a fault that is still there would be learned as normal"
-        return (
-            f"would LOSE its baseline and its named normal conditions, because {obstacle}. "
-            f"Its history stays{ending}"
-        )
-    closes = was and was["channels"] and not now["channels"]
-    kept = "baseline, names and open incident" if was and not closes else "baseline and names"
-    closed = ["Its open incident would be closed, with the channels that show it"] * bool(closes)
-    return ". ".join([f"keeps its {kept}", *_changes(edit), *closed])
+        after = restart_learned(before, MachineMonitor(profile).learned(), profile, edit)
+        has_incident = is_open and not closes_incident(before, after)
+        words = [
+            f"would LOSE its baseline and its named normal conditions, because {obstacle}",
+            "Its history and its open incident stay" if has_incident else "Its history stays",
+        ]
+    if is_open and not has_incident:
+        words.append("Its open incident would be closed, with the channels that show it")
+    return ". ".join(filter(None, [*words, waiting_in_words(after, profile)]))
 
 
 def _changes(edit: Edit) -> Iterator[str]:

@@ -65,7 +65,10 @@ class Site:
         return self._run([Block(self.name, "s", int(time[0]) * SECOND, np.array(read))])
 
     def label(self, name, kind):
-        request = {"action": "label", "machine": self.name, "who": "B", "name": name, "kind": kind}
+        self.give(action="label", name=name, kind=kind)
+
+    def give(self, **command):
+        request = command | {"machine": self.name, "who": "B"}
         status = LiveStatus("a", self.profiles)
         status.write([replace(self._last, machine=self.name)])
         with self._store() as store, closing(Spool(self.state / "signals.sqlite", 9)) as spool:
@@ -74,6 +77,7 @@ class Site:
             spool.discard_through(entries[-1][0])
         run = self._run([Codec(self.profiles).decode(payload) for _, _, payload in entries])
         assert run.events("command_applied")
+        return run
 
     def _store(self):
         return closing(StoreWriter(self.state / "store.sqlite", self.profiles, Retention()))
@@ -207,9 +211,80 @@ def test_an_incident_ends_with_its_channel_and_says_so(tmp_path):
     site.edit({k: v for k, v in CHANNELS.items() if k != "oil"})
     closed = site.play(1).events("incident_resolved")
     assert [each.message for each in closed] == [
-        "Closed, because the channels that showed it were removed"
+        "Closed, because the channels that showed it are not judged now"
     ]
     assert not site.play(200).events("incident_opened")
+
+
+RESTARTS = {
+    "a context added": (CHANNELS, {"air": CONTEXTS["air"]} | CHANNELS, {}),
+    "a context judged": (CONTEXTS | CHANNELS, CONTEXTS | CHANNELS | {"air": {"unit": "degC"}}, {}),
+    "another method": (CHANNELS, CHANNELS, {"detection": {"method": "knn"}}),
+}
+
+
+@pytest.mark.parametrize("edit", RESTARTS)
+def test_a_new_warmup_waits_until_the_fault_has_passed(tmp_path, edit):
+    before, after, settings = RESTARTS[edit]
+    site = overheating(tmp_path, before)
+    incident = site.now.status.incident
+    site.edit(after, **settings)
+    run = site.play(600, oil=25)
+    assert (run.alarm.all(), run.kinds()) == (True, ["learning_restarted"])
+    site.edit(reordered(after), **settings)
+    assert site.play(50, oil=25).alarm.all()
+    assert (site.now.status.incident, site.now.warmup, site.now.blind_spots) == (incident, 0, {})
+    assert site.play(2000).kinds() == ["incident_resolved"]
+    assert site.play(60, oil=25).events("incident_opened")
+
+
+def test_a_new_lead_sensor_waits_too_and_the_given_tolerance_still_holds(tmp_path):
+    init_db_dir(tmp_path, 1)
+    rng, items = np.random.default_rng(0), []
+
+    def play(lead, start, seconds, rise):
+        oil = {"channels": {"oil": {"unit": "degC", "tolerance": 1}}}
+        sensors = {"a": oil, "b": {"channels": {"flow": {}}}}
+        for time in range(start, start + seconds, 5):
+            levels = {"a": 50 + rise, "b": 8}
+            for name in sorted(levels, key=lead.__eq__):
+                items.append(Block("m", name, time * SECOND, rng.normal(levels[name], 0.1, (1, 5))))
+        items.append(TestingSource.EOF())
+        return run_flow(items, profile(sensors=sensors, lead=lead, warmup=200), recovery=tmp_path)
+
+    play("a", 0, 300, 0)
+    assert play("a", 300, 100, 2).events("incident_opened")
+    run = play("b", 400, 300, 2)
+    assert (run.alarm.all(), run.kinds()) == (True, ["learning_restarted"])
+    run = play("b", 700, 400, 0)
+    assert (run.kinds(), len(run.events("warmup_done"))) == (["incident_resolved"], 1)
+
+
+@pytest.mark.parametrize("channels", [CHANNELS, CONTEXTS | CHANNELS], ids=["plain", "contexts"])
+def test_a_channel_that_is_added_during_a_fault_does_not_learn_it(tmp_path, channels):
+    site = overheating(tmp_path, channels)
+    site.edit(EDITS["added"](channels))
+    site.play(300, oil=25, pressure=5)
+    assert site.now.blind_spots == {"learning": ["pressure"]}
+    assert site.play(1500).kinds() == ["incident_resolved"]
+    (opened,) = site.play(60, pressure=5).events("incident_opened")
+    assert opened.details["reasons"][0]["baseline"] == pytest.approx(4, abs=0.2)
+
+
+def test_an_alarm_that_can_no_longer_be_judged_stands_until_maintenance(tmp_path):
+    site = overheating(tmp_path, CHANNELS)
+    site.edit(CHANNELS | {"oil": {"unit": "degC", "scale": -1}})
+    run = site.play(600)
+    assert (run.alarm.all(), run.kinds()) == (True, [])
+    assert site.give(action="reset").events("incident_resolved")
+    assert site.play(500).events("warmup_done")
+
+
+def test_an_alarm_ends_when_its_channel_becomes_a_context(tmp_path):
+    site = overheating(tmp_path, CHANNELS)
+    site.edit(CHANNELS | {"oil": {"unit": "degC", "context": True}})
+    kinds = site.play(500, oil=25).kinds()
+    assert kinds == ["learning_restarted", "incident_resolved"]
 
 
 def test_a_baselines_id_never_returns(tmp_path):
@@ -254,7 +329,9 @@ def test_check_says_what_an_edit_would_keep_and_lose(tmp_path, capsys):
     ) in said({"oil": {"unit": "degC", "offset": 2}, "flow": {}, "pressure": {}})
     text = said(CHANNELS | CONTEXTS)
     assert "m would LOSE its baseline" in text
-    assert "because its contexts changed. Its history stays. Its open incident would" in text
+    assert "because its contexts changed. Its history and its open incident stay" in text
+    assert "Nothing is learned until the present alarm has passed" in text
+    assert "so it stands" in said({"sump": {"unit": "degC"}, "current": {}, "flow": {}})
     assert "m is not in the plant file" in said(CHANNELS, name="pump")
 
 

@@ -139,7 +139,7 @@ def test_a_changed_machine_learns_again_and_says_so(recovery):
     changed = profile(sensors={"s": waveform(window={"length": 128})})
     items = [*in_alarm(recovery), *blocks(hum(5))]
     run = run_flow(items, changed, profile("other"), recovery=recovery)
-    assert run.kinds() == ["learning_restarted", "incident_resolved"]
+    assert run.kinds() == ["learning_restarted"]
     assert run.column(lambda each: each.warmup)[0] == 0
 
 

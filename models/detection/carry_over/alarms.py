@@ -74,6 +74,7 @@ def _group(
     tracks = columns.scale(harm["tracks"], 0)
     tracks[_SMOOTHED] = columns.move(harm["tracks"][_SMOOTHED], 0)
     series = ColumnMap.by_name(_series(edit.old, was.series), _series(edit.new, now.series))
+    series.sources[~np.isin(np.unique(now.series), now.series[columns.kept])] = -1
     return state | {
         "detector": detector,
         "harm": {
