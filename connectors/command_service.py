@@ -7,6 +7,7 @@ import json
 import sqlite3
 import threading
 import time
+from collections.abc import Callable
 
 from brinell.connectors.inputs.wire import MAX_PARTS, MAX_PAYLOAD, encode_command
 from brinell.connectors.live_status import LiveStatus
@@ -26,8 +27,15 @@ MAX_BYTES = MAX_PARTS * MAX_PAYLOAD
 
 
 class CommandService:
-    def __init__(self, live_status: LiveStatus, store: StoreWriter, spool: Spool) -> None:
+    def __init__(
+        self,
+        live_status: LiveStatus,
+        store: StoreWriter,
+        spool: Spool,
+        clock: Callable[[], int] = time.time_ns,
+    ) -> None:
         self._live_status, self._store, self._spool = live_status, store, spool
+        self._clock = clock
         self._lock = threading.Lock()
         self._parts: dict[int, dict[int, bytes]] = {}
         self._send()
@@ -98,7 +106,7 @@ class CommandService:
     def _log(
         self, builder: CommandBuilder, who: str, prepared: Prepared, key: str | None = None
     ) -> int:
-        (action, examples), now = prepared, time.time_ns()
+        (action, examples), now = prepared, self._clock()
         training_set = builder.training_set(action, examples)
         command = Command(builder.machine, 0, action, who, now, training_set)
         if len(packed := command.to_bytes()) > MAX_BYTES:
