@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from brinell.connectors import snapshots
 from brinell.connectors.database import Database
 from brinell.connectors.inputs.wire import renamed
+from brinell.connectors.spectra import archive
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.state_folder import StateFolder
 from brinell.connectors.store.migrations import count_usage
@@ -49,6 +50,7 @@ def rename(plant: Plant, line: str, old: str, new: str, replace: bool = False) -
             Spool(state.spool("commands" if plant.kafka else "signals"), plant.spool_megabytes)
         ) as spool:
             _rename_messages(spool.database, old, new)
+        archive.rename(state.path, old, new)
         if old in stored:
             _rename_history(store, old, new)
         if old in keys:
