@@ -8,6 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from brinell.connectors.inputs.wire import MAX_PARTS, MAX_PAYLOAD, encode_command
 from brinell.connectors.live_status import LiveStatus
@@ -24,6 +25,9 @@ from brinell.core.outcomes import Event, EventKind
 from brinell.core.records import Packet
 
 MAX_BYTES = MAX_PARTS * MAX_PAYLOAD
+_PATIENCE_SECONDS = 5
+_OWN = "Brinell"
+"""Who gives the commands that no person does."""
 
 
 class CommandService:
@@ -33,15 +37,18 @@ class CommandService:
         store: StoreWriter,
         spool: Spool,
         clock: Callable[[], int] = time.time_ns,
+        caught_up: threading.Event | None = None,
     ) -> None:
+        """`caught_up` is set once `recover` has seen all that the topic held at the start."""
         self._live_status, self._store, self._spool = live_status, store, spool
-        self._clock = clock
+        self._clock, self._caught_up = clock, caught_up
         self._lock = threading.Lock()
         self._parts: dict[int, dict[int, bytes]] = {}
         self._send()
 
     def take(self, request: requests.Request) -> int:
         """The number that the command is logged under."""
+        self._await_whole_log()
         with self._lock:
             self._store.flush(request.machine)
             with reading_store(self._store.database.path) as store:
@@ -57,9 +64,10 @@ class CommandService:
 
     def end_shelf(self, machine: str, until: int) -> None:
         with self._lock, reading_store(self._store.database.path) as store:
-            self._log(self._builder(store, machine), "Brinell", (EndShelf(until=until), None))
+            self._log(self._builder(store, machine), _OWN, (EndShelf(until=until), None))
 
     def take_conditions(self, machine: str, who: str, packed: bytes) -> int:
+        self._await_whole_log()
         with self._lock, reading_store(self._store.database.path) as store:
             builder = self._builder(store, machine)
             return self._log(builder, who, builder.learn_from(packed))
@@ -69,7 +77,7 @@ class CommandService:
         for event in (each for each in told if each.kind == EventKind.LEARNING_RESTARTED):
             with self._lock, reading_store(self._store.database.path) as store:
                 if (builder := self._builder(store, event.machine)).is_taught:
-                    self._log(builder, "Brinell", (Retrain(), None))
+                    self._log(builder, _OWN, (Retrain(), None))
 
     def recover(self, packet: Packet) -> None:
         """Log a command again that the topic has and a store restored from a backup lacks.
@@ -77,26 +85,43 @@ class CommandService:
         Otherwise it would apply, and the next retraining, which works from the log, would drop it.
         """
         database, number = self._store.database, packet.sequence
-        logged = "SELECT 1 FROM commands WHERE number = ?"
-        with self._lock:
-            if (
-                packet.origin != database.origin
-                or number >= 2**62
-                or database.value(logged, number)
-            ):
+        if packet.origin != database.origin or number >= 2**62:
+            return
+        with self._lock, reading_store(database.path) as store:
+            # Our own commands cannot wait for the log to be whole, so they give way instead.
+            logged = store.command(number)
+            if logged and (logged.who, logged.state) != (_OWN, "pending"):
                 return
-            parts = self._parts.get(number, {}) | {packet.part: packet.data}
-            self._parts = {number: parts} if len(parts) < packet.parts else {}
-            if self._parts:
+            if not (command := self._assemble(packet)) or (logged and logged.time <= command.time):
                 return
-            packed = b"".join(data for _, data in sorted(parts.items()))
             try:
-                command = Command.from_bytes(packet.machine, number, packed)
                 examples = label_history.taught_by(command)
             except (InputError, LookupError, TypeError):
                 return  # The flow reports it.
             with database.transaction() as db:
+                db.execute("DELETE FROM commands WHERE number = ?", [number])
                 _insert(db, command, self._live_status.baseline_id(packet.machine), examples)
+        if logged:
+            with self._lock, reading_store(database.path) as store:
+                self._log(self._builder(store, logged.machine), _OWN, (logged.action, None))
+
+    def _assemble(self, packet: Packet) -> Command | None:
+        number = packet.sequence
+        parts = self._parts.get(number, {}) | {packet.part: packet.data}
+        self._parts = {number: parts} if len(parts) < packet.parts else {}
+        if not self._parts:
+            packed = b"".join(data for _, data in sorted(parts.items()))
+            with suppress(InputError):  # The flow reports it.
+                return Command.from_bytes(packet.machine, number, packed)
+        return None
+
+    def _await_whole_log(self) -> None:
+        """After a restore, a new command would take the number of one that is still to return."""
+        if self._caught_up and not self._caught_up.wait(_PATIENCE_SECONDS):
+            raise InputError(
+                "the monitor has just started, and has not yet read the commands that Kafka may "
+                "hold for it. Nothing was logged: try again once it has caught up"
+            )
 
     def _builder(self, store: StoreReader, machine: str) -> CommandBuilder:
         return CommandBuilder(

@@ -4,13 +4,17 @@ import os
 import random
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from threading import Event as Flag
 
 import pytest
 from pydantic import TypeAdapter
 from test_learning import Bench
 
+from brinell.connectors.command_service import CommandService
 from brinell.connectors.outputs.evidence import keep_evidence
+from brinell.connectors.spool.queue import Spool
 from brinell.console.views import Views
+from brinell.core.actions import EndShelf
 from brinell.core.errors import InputError
 from brinell.core.records import Packet
 from brinell.core.requests import Request
@@ -155,6 +159,28 @@ def test_a_command_that_a_restored_store_lacks_returns_to_its_log(bench):
     bench.play("inner", 60)
     assert give(bench, action="label", name="Inner race", kind="fault") == 2
     assert bench.status.labels == ("Outer race", "Inner race")
+
+
+def test_no_new_command_takes_the_number_of_one_that_is_still_to_return(bench, monkeypatch):
+    give(bench, action="label", name="Outer race", kind="fault")
+    with bench.store.database.transaction() as db:
+        db.executescript("DELETE FROM commands; DELETE FROM sqlite_sequence")
+    monkeypatch.setattr("brinell.connectors.command_service._PATIENCE_SECONDS", 0)
+    with closing(Spool(bench.folder / "commands.sqlite", 9)) as spool:
+        service = CommandService(bench.live_status, bench.store, spool, caught_up=(flag := Flag()))
+        reset = TypeAdapter(Request).validate_python(
+            {"action": "reset", "machine": "m", "who": "B"}
+        )
+        with pytest.raises(InputError, match="try again once it has caught up"):
+            service.take(reset)
+        service.end_shelf("m", 5)
+        for packet in 2 * [each for each in bench.items if isinstance(each, Packet)]:
+            service.recover(packet)
+        flag.set()
+        service.take(reset)
+    with views(bench).reading() as store:
+        logged = [(each.number, each.action.NAME) for each in store.commands("m")]
+    assert logged == [(1, "label"), (2, EndShelf.NAME), (3, "reset")]
 
 
 def test_after_an_undone_merge_its_windows_are_their_own_condition_again(bench):
