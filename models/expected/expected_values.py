@@ -20,6 +20,8 @@ from brinell.models.numerics.sampling import EvenSample
 from brinell.models.profile import Profile
 
 _SAMPLE_ROWS = 2048
+_TOO_WIDE = 3.0
+"""Times its usual width. In such a band even a gross fault, as of 10 K, would pass for normal."""
 
 
 class Expectation(NamedTuple):
@@ -54,6 +56,8 @@ class ExpectedValues:
         self._last = np.full(len(self._changes), np.nan)
         self._watched = np.unique([i for group in profile.groups[1] for i in group.select.columns])
         self._wait_for(self._watched.tolist())
+        self.uncertain: list[str] = []
+        """The channels whose band was too wide to judge the last window by."""
 
     def _wait_for(self, columns: list[int]) -> None:
         self._waiting = FeatureSelection(self._profile.layout, columns) if columns else None
@@ -129,7 +133,7 @@ class ExpectedValues:
         places, numbers = self.recipes.assign(past.present(history), rows.time, usable)
         numbers[~usable] = UNSURE
         out = self._unknown(rows, numbers)
-        starts = [0] * len(self._models)
+        starts, self.uncertain = [0] * len(self._models), []
         while self._waiting and (start := max(starts, default=0)) < len(rows):
             known = np.asarray((numbers >= 0) & ~np.isnan(self._waiting(rows)).all(axis=1))
             known[:start] = False
@@ -157,6 +161,12 @@ class ExpectedValues:
                 found.scores,
             )
             out.alarms[span, model.series] = found.alarms
+            if (wide := found.widening[-1:] > _TOO_WIDE).any():
+                columns = model.select.columns[model.main[wide[0]]]
+                layout = self._profile.layout
+                self.uncertain += [
+                    layout.channels[at] for at in np.unique(layout.channel_of[columns])
+                ]
         return out
 
     def compensate(self, select: FeatureSelection, seen: Floats, history: Floats) -> Floats:

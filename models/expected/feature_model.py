@@ -38,6 +38,8 @@ class Prediction:
     scores: Floats
     alarms: Bools
     """[row, channel]: of the test for drift."""
+    widening: Floats
+    """[row, channel]: how many times as wide the band is as at the end of the warm-up."""
 
 
 class FeatureModel:
@@ -149,8 +151,9 @@ class FeatureModel:
         predicted[:, self.main] += results[:, tracking.SUGGESTED]
         expected = self._values(predicted)
         margins = self._differences(results[:, tracking.LIMIT], expected[:, self.main], self.main)
+        drift = results[:, tracking.SCORE], alarms
         return Prediction(
-            self._values(residuals), expected, margins, results[:, tracking.SCORE], alarms
+            self._values(residuals), expected, margins, *drift, widening[:, self.main]
         )
 
     def compensate(self, seen: Floats, history: Floats, places: Ints) -> Floats:
