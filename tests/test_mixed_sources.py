@@ -1,13 +1,18 @@
 """One machine on Modbus, OPC UA and MQTT at once, from the devices to an event on MQTT."""
 
 import json
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import tomli_w
 
 from brinell.connectors.plant_file import load_plant
+from brinell.connectors.sources.line import Spooling, _InOrder
 from brinell.connectors.sources.mqtt.connection import Connection, Credentials
+from brinell.core.records import SECOND, Block
 from devices import ModbusDevice, Mosquitto, OpcUaDevice, simulating
 from processes import BRINELL, free_port, metric, wait_for
 
@@ -48,3 +53,15 @@ def test_a_machine_may_mix_sources(start, tmp_path, own_broker, gateway):
             assert metric(port, "brinell_rejected_messages_total") == 0
             for process in processes:
                 process.stops_cleanly()
+
+
+def test_a_clock_that_steps_back_holds_no_block_up(monkeypatch):
+    out, now = [], time.time_ns()
+    order = _InOrder("lead", out.append, Spooling())
+    order.followers.append(SimpleNamespace(pending=lambda: None))
+    monkeypatch.setattr(time, "time_ns", lambda: now)
+    order.add(block := Block("m", "lead", now, np.ones((1, 2))), rate=1)
+    assert not out
+    now -= 3600 * SECOND
+    order.release()
+    assert out == [block]

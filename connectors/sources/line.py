@@ -19,6 +19,8 @@ from brinell.core.settings.sensors import Sensor
 
 _MAX_HOLD_SECONDS = 30
 _TICK_SECONDS = 0.05
+_FURTHEST_AHEAD = 5 * SECOND
+"""A block that ends later than this from now was stamped before the clock stepped back."""
 
 Then = Callable[[], None]
 Counts = dict[tuple[str, str], Counter[str]]
@@ -82,9 +84,9 @@ class _InOrder:
     def release(self) -> None:
         while self._held:
             pass_on, end, deadline = self._held[0]
-            if time.monotonic() < deadline and any(
-                end >= (each.pending() or time.time_ns()) for each in self.followers
-            ):
+            now = time.time_ns()
+            may_wait = time.monotonic() < deadline and end < now + _FURTHEST_AHEAD
+            if may_wait and any(end >= (each.pending() or now) for each in self.followers):
                 return
             self._held.popleft()
             pass_on()
