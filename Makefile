@@ -8,6 +8,7 @@ LINKS := .venv/links
 	bench bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults bench-quality bench-months bench-novelty bench-wear
 
 setup: $(READY)
+	$(BIN)/brinell compile
 
 $(BIN)/python:
 	@python=$$(sh scripts/find-python.sh) && "$$python" -m venv .venv

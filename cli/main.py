@@ -7,6 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from brinell.cli import compile_command
 from brinell.cli.live import commands as live_commands
 from brinell.cli.offline import commands as file_commands
 from brinell.cli.people import commands as people_commands
@@ -34,6 +35,7 @@ for heading, module in (
     ("Recordings", file_commands),
     ("Telling a running monitor", people_commands),
     ("The state folder", state_commands),
+    ("After installing", compile_command),
 ):
     for command in module.COMMANDS:
         app.command(command.__name__.replace("_", " "), rich_help_panel=heading)(command)

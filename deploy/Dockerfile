@@ -6,11 +6,13 @@ ENV PATH=/opt/brinell/bin:$PATH
 RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
+# Beside the code. They suit this kind of processor, and another compiles its own into /data.
+RUN brinell compile
 
 FROM python:3.12-slim
 COPY --from=build /opt/brinell /opt/brinell
 RUN useradd --uid 10001 --home-dir /data --create-home brinell
-ENV PATH=/opt/brinell/bin:$PATH NUMBA_CACHE_DIR=/data/.kernels
+ENV PATH=/opt/brinell/bin:$PATH XDG_CACHE_HOME=/data/.cache
 USER 10001
 WORKDIR /data
 EXPOSE 9810 9910

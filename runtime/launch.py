@@ -27,9 +27,10 @@ def monitors(
     counts = {name: processes or plant.lines[name].processes for name in lines}
     if addresses or list(counts.values()) == [1]:
         from brinell.flows.execution import Cluster
-        from brinell.runtime import monitor
+        from brinell.runtime import compiling, monitor
 
         cluster = _cluster(addresses, process)
+        compiling.prepare_monitor(plant, lines[0], stop)
         monitor.run(
             plant,
             lines[0],
@@ -60,9 +61,11 @@ def gateways(path: Path, line: str | None, serving: Serving, stop: Flag) -> None
     # A line with no bus has another sender, such as Telegraf.
     polled = [name for name, each in plant.lines.items() if each.buses] or list(plant.lines)[:1]
     if line or not polled[1:]:
+        from brinell.runtime import compiling
         from brinell.runtime.gateway import gateway
 
-        gateway(plant, plant.choose_line(line or polled[0]), stop, serving)
+        compiling.prepare_gateway(plant, line := plant.choose_line(line or polled[0]))
+        gateway(plant, line, stop, serving)
         return
 
     def commands(place: int, name: str) -> list[list[str]]:

@@ -4,8 +4,7 @@ import secrets
 import pytest
 from hypothesis import settings
 
-from processes import Broker, Process
-from support import run_every_kernel
+from processes import Broker, Process, brinell
 
 pytest.register_assert_rewrite("chaos")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -17,7 +16,7 @@ def pytest_sessionstart(session):
     if getattr(session.config.option, "numprocesses", None) and not hasattr(
         session.config, "workerinput"
     ):
-        run_every_kernel()
+        brinell("compile", check=True)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """What the commands that read recordings share."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import typer
@@ -12,7 +12,9 @@ from brinell.connectors.outputs import claims
 from brinell.connectors.recordings.playback import MachineRecording, Playback
 from brinell.core.errors import InputError
 from brinell.flows.replay import extract
+from brinell.models.profile import Profile
 from brinell.operators.join import Joined
+from brinell.runtime import compiling
 from brinell.runtime.offline.flags import gather_flags as gather_flags
 from brinell.runtime.signals import deferring_signals
 
@@ -38,11 +40,27 @@ def progress_bar() -> Progress:
     return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 
+def compiling_shown(profiles: list[Profile], progress: Progress) -> AbstractContextManager[None]:
+    """A terminal shows each kernel's name, and anything else gets one line."""
+    task = progress.add_task("", total=None, visible=False)
+    notify = compiling.once(lambda: progress.console.print(compiling.NOTICE, soft_wrap=True))
+
+    def show(kernel: str) -> None:
+        notify(kernel)
+        progress.update(task, description=f"Compiling {kernel.strip('_')}", visible=True)
+
+    return compiling.in_parallel(profiles, show)
+
+
 @contextmanager
 def playing(
     machines: list[MachineRecording], on_error: Callable[[InputError], None]
 ) -> Iterator[Playback]:
-    with deferring_signals() as stop, progress_bar() as progress:
+    with (
+        deferring_signals() as stop,
+        progress_bar() as progress,
+        compiling_shown([each.profile for each in machines], progress),
+    ):
         rows = None if progress.disable else sum(_count(recorded) for recorded in machines)
         task = progress.add_task("Reading", total=rows)
         yield Playback(machines, stop, lambda count: progress.advance(task, count), on_error)

@@ -82,6 +82,7 @@ class FeatureSet:
         channels = np.arange(len(samples))[:, None] * samples.shape[1]
         starts, stops = (starts[:, None] + channels).ravel(), (stops[:, None] + channels).ravel()
         flat = samples.ravel()
+        flat.flags.writeable = False  # As a message's are. Otherwise each kernel is needed twice.
         if self.length == 1:
             return np.asarray(flat[starts], np.float64).reshape(count, -1)
         out = np.full((len(starts), len(self.names)), np.nan, np.float32)

@@ -112,7 +112,7 @@ class _Sequences:
         starts = [i for i in range(len(rwe) - span + 1) if i % run + span <= run]
         padded = np.concatenate([rwe, np.full((span, *rwe.shape[1:]), np.nan)], dtype=np.float32)
         values = np.moveaxis(padded[np.add.outer(starts or [len(rwe)], range(span))], 0, -1)
-        self.whole: Bools = np.isfinite(values).all(axis=(0, 2))[:, None]
+        self.whole: Bools = np.expand_dims(np.isfinite(values).all(axis=(0, 2)), 1)
         values = np.where(np.isfinite(values), values, np.float32(1 / rwe.shape[2]))
         self._next = values[-1]
         self.centre, self.spread = _moments(self._next, self.whole)
@@ -121,7 +121,7 @@ class _Sequences:
     def errors(self, weights: Arrays, chosen: Ints) -> Floats:
         parts = np.array_split(chosen, len(chosen) // (8 * _BATCH) + 1)  # To bound the memory.
         forecasts = [_forward(weights, self._history.take(each, axis=3))[0] for each in parts]
-        return self._next.take(chosen, axis=2) - np.concatenate(forecasts, axis=2)
+        return np.asarray(self._next.take(chosen, axis=2) - np.concatenate(forecasts, axis=2))
 
     def _share(self, chosen: Ints) -> Floats:
         """What each error counts for in its series' loss."""
@@ -139,7 +139,8 @@ class _Sequences:
 
         def slope_at(forecast: Floats) -> Floats:
             np.subtract(errors, forecast, out=errors)
-            return -self._share(chosen) * (2 * errors if self._squared else np.sign(errors))
+            slope = 2 * errors if self._squared else np.sign(errors)
+            return np.asarray(-self._share(chosen) * slope)
 
         found = gradients(weights, self._history.take(chosen, axis=3), slope_at)
         return found, float(self.loss(errors, chosen).mean())

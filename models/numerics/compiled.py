@@ -25,5 +25,5 @@ def _kernel(function: F, **options: Any) -> F:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     kernel: Any = numba.njit(**options)(function)
     if numba.extending.is_jitted(kernel):
-        vars(kernel)["_cache"] = KernelCache(kernel)
+        KernelCache(kernel)
     return cast(F, kernel)

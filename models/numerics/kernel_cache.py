@@ -10,8 +10,8 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from enum import EnumType
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -22,6 +22,8 @@ import numpy as np
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime.nrt import rtsys
 from numba.extending import is_jitted
 from numba.misc.appdirs import AppDirs
 
@@ -34,18 +36,49 @@ def folders() -> list[Path]:
     return [each / "kernels" for each in ([Path(chosen)] if chosen else [beside_code, own])]
 
 
+_listeners: list[Callable[[str], None]] = []
+
+
+@contextmanager
+def telling(listener: Callable[[str], None]) -> Iterator[None]:
+    """Within it, `listener` hears the name of each kernel that is not on disk yet."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
 class KernelCache(NullCache):
+    """Takes the place of a kernel's own cache. Of processes that lack a kernel, one compiles it."""
+
     def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
+        self._kernel, self._compile, self._locks = kernel, kernel.compile, ExitStack()
+        kernel._cache, kernel.compile = self, self._compile_and_unlock
+
+    def _compile_and_unlock(self, sig: Any) -> Any:
+        with global_compiler_lock, self._locks:
+            return self._compile(sig)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
         name = self._file_name(sig, target_context)
+        if not (stored := _read(name)):
+            for listener in _listeners:
+                listener(self._kernel.__name__)
+            self._lock(name)
+            if not (stored := _read(name)):
+                return None
+        # Numba's own cache would first load all that the compiler knows, in a third of a second.
+        rtsys.initialize(target_context)
+        return CompileResult._rebuild(target_context, *stored)
+
+    def _lock(self, name: str) -> None:
+        from filelock import FileLock
+
         for folder in folders():
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                stored = pickle.loads((folder / name).read_bytes())
-                return CompileResult._rebuild(target_context, *stored)
-        return None
+            with suppress(OSError):
+                self._locks.enter_context(FileLock(folder / "locks" / name))
+                return
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if cres.library.has_dynamic_globals:  # It holds addresses of this process.
@@ -68,6 +101,13 @@ class KernelCache(NullCache):
         made_from = (self._kernel, tuple(getattr(sig, "args", sig)), tools, processor)
         described = "\n".join(_describe(made_from, set()))
         return f"{self._kernel.__name__}-{hashlib.sha256(described.encode()).hexdigest()[:32]}"
+
+
+def _read(name: str) -> Any:
+    for folder in folders():
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return pickle.loads((folder / name).read_bytes())
+    return None
 
 
 def _describe(value: Any, seen: set[Any]) -> Iterator[str]:

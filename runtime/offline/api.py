@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import pyarrow.parquet
 
 from brinell.connectors.recordings.playback import MachineRecording, Playback
 from brinell.core.errors import InputError
+from brinell.runtime import compiling
 from brinell.runtime.offline.flags import gather_flags
 from brinell.runtime.offline.replay import OnError, run
 from brinell.runtime.offline.result import Replay
@@ -109,7 +111,9 @@ def replay(
 
 @contextmanager
 def _playing(machines: list[MachineRecording], on_error: OnError) -> Iterator[Playback]:
-    yield Playback(machines, Event(), lambda rows: None, on_error)
+    notify = compiling.once(lambda: print(compiling.NOTICE, file=sys.stderr))
+    with compiling.in_parallel([each.profile for each in machines], notify):
+        yield Playback(machines, Event(), lambda rows: None, on_error)
 
 
 def _files(data: Data | Sequence[File] | Mapping[str, ArrowTable], scratch: Path) -> list[Path]:
