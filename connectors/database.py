@@ -1,10 +1,12 @@
 """Opening the SQLite files of a state folder."""
 
+import logging
 import os
 import secrets
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,6 +18,11 @@ from brinell.core.formats import Format
 SqlFormat = Format[sqlite3.Connection, []]
 REMEDY = "Put back a backup, or run brinell repair to keep all that can be read"
 _DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
+_PAGE_BYTES = 2048
+"""A change writes each page that it touches twice, and most change only a few bytes of one."""
+_BUSY_SECONDS, _PATIENCE_SECONDS = 60, 5
+
+log = logging.getLogger(__name__)
 
 
 class Database:
@@ -24,12 +31,13 @@ class Database:
     def __init__(self, path: Path, kind: SqlFormat, tables: str) -> None:
         self.path, self._lock, self._durable = path, threading.RLock(), True
         with naming_errors(path):
-            self._db = sqlite3.connect(path, timeout=60, check_same_thread=False)
+            self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
             try:
                 found = _version(self._db, path, kind)
             except InputError:
                 self._db.close()
                 raise
+            self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # Only a new file takes it.
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
             if not found:
@@ -43,7 +51,8 @@ class Database:
                 _migrate(self._db, kind, found)
         self.origin = self.value("SELECT origin FROM identity")
         """Tells the numbers that this file gave out from those of any other."""
-        self._page = self.value("PRAGMA page_size")
+        self.page_size = self.value("PRAGMA page_size")
+        self._log_limit = float("inf")
 
     @contextmanager
     def transaction(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
@@ -63,19 +72,48 @@ class Database:
     @property
     def used(self) -> int:
         """Bytes. The file itself does not shrink: its free pages are used again."""
-        return (self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")) * self._page
+        pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
+        return pages * self.page_size
 
     def limit_log(self, size: int) -> None:
-        """Keep the write-ahead log well under `size` bytes, unless a reader holds it back."""
+        """Keep the write-ahead log well under `size` bytes. See `wait_for_room_in_log`."""
+        self._log_limit = size
         with self.transaction() as db:
-            db.execute(f"PRAGMA wal_autocheckpoint = {min(1000, size // 4 // self._page)}")
-            db.execute(f"PRAGMA journal_size_limit = {min(2**24, size // 2)}")
+            # The longer the log, the more changes to one page are copied to the file as one.
+            db.execute(f"PRAGMA wal_autocheckpoint = {min(2**25, size // 4) // self.page_size}")
+            db.execute(f"PRAGMA journal_size_limit = {min(2**26, size // 2)}")
             db.execute("PRAGMA secure_delete = FAST")  # Or each freed page is logged, as zeros.
+            db.execute("PRAGMA temp_store = MEMORY")  # For the journal of each statement.
+
+    def wait_for_room_in_log(self) -> None:
+        """SQLite cannot reuse its log while a reader has an older view, so the writer must wait.
+
+        The last quarter of the log's limit is left for the small writes that do not call this.
+        """
+        wal, began, told = self.path.with_name(f"{self.path.name}-wal"), time.monotonic(), False
+        while wal.stat().st_size > 0.75 * self._log_limit and not self._empty_log():
+            if not told and (told := time.monotonic() - began > _PATIENCE_SECONDS):
+                log.error(
+                    "%s: its log is full, because another program holds a read open. The monitor "
+                    "waits for that to end, and loses nothing",
+                    self.path,
+                )
+            time.sleep(0.1)
+
+    def _empty_log(self) -> bool:
+        with self._lock, naming_errors(self.path):
+            self._db.execute("PRAGMA busy_timeout = 0")  # Other threads need the connection.
+            try:
+                return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def vacuum(self) -> None:
         """Give free pages back to the disk."""
         with self.transaction() as db:
+            db.execute("PRAGMA temp_store = FILE")  # It makes a copy of the whole.
             db.execute("VACUUM")
+            db.execute("PRAGMA temp_store = MEMORY")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -108,7 +146,9 @@ def connect_read_only(path: Path) -> Iterator[sqlite3.Connection]:
             else:
                 mode = "immutable=1"
         address = f"{path.resolve().as_uri()}?{mode}"
-        yield stack.enter_context(closing(sqlite3.connect(address, uri=True, timeout=60)))
+        yield stack.enter_context(
+            closing(sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS))
+        )
 
 
 @contextmanager

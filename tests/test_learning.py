@@ -316,8 +316,8 @@ def test_the_export_is_labelled_and_a_formula_stays_text(bench, tmp_path):
         ("normal", "normal"),
         ("condition 2", "unnamed"),
     ]
-    np.testing.assert_array_equal(
-        table["x_rms"], Run(bench.outcomes).column(lambda each: each.rows.features[:, 2])
-    )
+    measured = Run(bench.outcomes).column(lambda each: each.rows.features[:, 2])
+    np.testing.assert_allclose(table["x_rms"], measured, rtol=1e-3)
+    np.testing.assert_array_equal(table["x_rms"][-20:], measured[-20:], "rounded in an alarm")
     with (tmp_path / "a.csv").open() as file:
         assert list(csv.DictReader(file))[260]["label"] == "'=1+1"

@@ -1,6 +1,7 @@
 """A full store: fair shares, summaries that lose no count, and a limit that holds on disk."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,16 +9,18 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from brinell.connectors import database
 from brinell.connectors.outputs import evidence
 from brinell.connectors.store.export import export_summaries
 from brinell.connectors.store.reader import EVER, reading_store
-from brinell.connectors.store.schema import Shape, Tier
+from brinell.connectors.store.schema import CHUNK_WINDOWS, Shape, Tier
 from brinell.connectors.store.shares import DAY, expected_spans
 from brinell.connectors.store.writer import StoreWriter
 from brinell.core.events import identify
 from brinell.core.outcomes import Event
 from brinell.core.records import SECOND, Verdicts
 from brinell.core.settings.retention import Retention
+from processes import wait_for
 from support import blocks, profile, run_flow
 
 PROFILES = {name: profile(name, sensors={"s": {"channels": {"t": {}}}}) for name in ("m", "quiet")}
@@ -45,7 +48,9 @@ class Line:
             times, alarm = seconds * SECOND, np.isin(seconds, alarms)
             rows = replace(self._template.rows, machine=machine, time=times, end=times)
             rows = replace(rows, features=1.0 * (seconds % 3600)[:, None])
-            verdicts = Verdicts(np.zeros(BATCH, np.int32), alarm, 0.5 + alarm)
+            rng = np.random.default_rng(start)  # Noise, which fills a store as real windows do.
+            rows = replace(rows, end=times + rng.integers(SECOND, size=BATCH))
+            verdicts = Verdicts(np.zeros(BATCH, np.int32), alarm, rng.random(BATCH) + alarm)
             self.store.add([replace(self._template, rows=rows, verdicts=verdicts)])
             self.store.flush()
             on_disk = sum(each.stat().st_size for each in self.path.parent.glob("store.sqlite*"))
@@ -98,19 +103,20 @@ def test_a_full_store_keeps_every_hour_and_what_incidents_and_quiet_machines_nee
         assert store.conditions("m", PROFILES["m"].fingerprint)[0]["windows"] == 180_000
     assert (points["time"][points["alarm"]] // SECOND).tolist() == [7000, 50_000]
 
-    expected = expected_spans({"m": PROFILES["m"]}, Retention(megabytes=1), 60)["m"][Tier.WHOLE]
-    assert 0.5 < expected / len(whole) < 1.1
+    expected = expected_spans({"m": PROFILES["m"]}, Retention(megabytes=1), BATCH)["m"]
+    assert 0.5 < expected[Tier.WHOLE] / len(whole) < 1.1
 
 
 def test_a_resume_counts_no_summarised_window_twice_and_loses_none(line):
     line.play("m", 0, 20_500)
     snapshot = line.store.checkpoint()
     for _ in range(2):
-        line.play("m", 20_500, 54_000)
+        line.play("m", 20_500, 108_000)
+        assert 20_499 not in line.whole("m")
         line.store.resume(snapshot)
         assert sum(line.hours("m")["windows"]) == 20_500
-    line.play("m", 20_500, 54_000)
-    assert line.hours("m")["windows"] == [3600] * 15
+    line.play("m", 20_500, 108_000)
+    assert line.hours("m")["windows"] == [3600] * 30
 
 
 def test_a_machine_that_chatters_loses_its_own_events_and_no_open_incident(line):
@@ -137,24 +143,25 @@ def test_age_is_running_time_so_a_wrong_clock_expires_nothing(line, monkeypatch)
     def after(days):
         monkeypatch.setattr(time, "monotonic", lambda: running + days * DAY)
         line.store.checkpoint()
+        line.store.flush()  # Expiry follows a checkpoint, on the store's thread.
         events = line.store.database.value("SELECT count(*) FROM events")
         return len(line.whole("m")), sum(line.hours("m")["windows"]), events
 
     monkeypatch.setattr(time, "time", lambda: wall + 3650 * DAY)
     assert after(0) == (2000, 2000, 1)
     whole, *rest = after(3)
-    assert (512 <= whole < 600, rest) == (True, [2000, 1])
+    assert (512 <= whole < 512 + CHUNK_WINDOWS, rest) == (True, [2000, 1])
     assert after(2000) == (0, 0, 0)
 
 
 def test_a_lowered_limit_shrinks_the_file(template, tmp_path):
     for megabytes in (100, 1):
         line = Line(template, tmp_path, megabytes=megabytes)
-        line.play("m", 0, 36_000 * (megabytes > 1))
+        line.play("m", 0, 180_000 * (megabytes > 1))
         line.store.close()
-        assert (line.path.stat().st_size > 2**21) == (megabytes > 1)
+        assert (line.path.stat().st_size > 1.2 * 2**20) == (megabytes > 1)
     assert line.path.stat().st_size < 2**20
-    assert line.hours("m")["windows"] == [3600] * 10
+    assert line.hours("m")["windows"] == [3600] * 50
 
 
 def test_windows_stamped_a_year_ahead_do_not_empty_the_last_hour(line):
@@ -184,3 +191,18 @@ def test_a_machine_with_many_incidents_evicts_only_its_own_evidence(line, tmp_pa
     kept = {path.stem for path in folder.glob("*.parquet")}
     assert {*quiet, busy[-1]} <= kept
     assert len(kept) <= 10
+
+
+def test_a_long_reader_holds_up_the_writing_and_the_limit_holds(line, caplog, monkeypatch):
+    monkeypatch.setattr(database, "_PATIENCE_SECONDS", 0.2)
+    line.play("m", 0, BATCH)
+    with ThreadPoolExecutor(1) as flow:
+        with reading_store(line.path) as store:
+            store.span("m")
+            playing = flow.submit(line.play, "m", BATCH, 108_000)
+            wait_for(lambda: playing.done() or "its log is full" in caplog.text, "a full log")
+            line.tell("m", 0, "machine_stopped")
+            assert not playing.done()
+        playing.result()
+    assert line.largest <= 2**20
+    assert line.hours("m")["windows"] == [3600] * 30

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from brinell.connectors.store import packing
 from brinell.connectors.store.held import Batch
 from brinell.connectors.store.schema import CHUNK_WINDOWS, Records, severity
 from brinell.connectors.store.series import Series
@@ -11,20 +12,27 @@ from brinell.core.records import SECOND, Ints
 
 INSERT = (
     "INSERT INTO chunks (written, machine, shape, baseline_id, labels, condition, phase, first,"
-    f" last, windows, alarms, worst, records) VALUES (?{', ?' * 12})"
+    f" last, windows, alarms, worst, records, packed) VALUES ({'?, ' * 13}1)"
 )
+_INDEXED = "time", "condition", "phase", "alarm", "score"
 _LEAP = 86_400 * SECOND
 """A chunk never spans a step this long, so that one wrong stamp is alone in its chunk."""
+_AT_ONCE = 2**19
+"""Bytes of records to pack in one step: few enough to stay in the processor's cache."""
 
 
 def rows(
-    batch: Batch, known: list[Series], stored_until: dict[str, int], now: int
+    batch: Batch, known: list[Series], stored_until: dict[str, int], now: int, rounding: bool
 ) -> list[tuple[Any, ...]]:
     """For `INSERT`. A machine leaves `stored_until` with its first window after that time."""
     order = _by_machine(batch, known, stored_until)
     if not len(order):
         return []
-    series, records = batch.series[order], batch.records[order].view(batch.shape.dtype)
+    # Only these fields are sorted now, so that there is never a second copy of all the records.
+    series, whole = batch.series[order], batch.records.view(batch.shape.dtype)
+    records = np.empty(len(order), [(name, whole.dtype[name]) for name in _INDEXED])
+    for name in _INDEXED:
+        records[name] = whole[name][order]
     starts = _starts(series, records)
     stops, times = np.append(starts[1:], len(records)), records["time"]
     facts = [
@@ -36,7 +44,7 @@ def rows(
         np.add.reduceat(records["alarm"].astype(int), starts),
         np.maximum.reduceat(severity(records), starts),
     ]
-    blobs = [records[start:stop].tobytes() for start, stop in zip(starts, stops, strict=True)]
+    blobs = _packed(batch, order, starts, stops - starts, rounding)
     owners = [known[number] for number in series[starts].tolist()]
     return [
         (now, of.machine, of.shape, of.baseline_id, of.labels, *row)
@@ -65,6 +73,18 @@ def _by_machine(batch: Batch, known: list[Series], stored_until: dict[str, int])
             if new[-1]:
                 del stored_until[name]
     return np.concatenate(parts)
+
+
+def _packed(batch: Batch, order: Ints, starts: Ints, lengths: Ints, rounding: bool) -> list[bytes]:
+    """Chunks of one length are packed together, as one array."""
+    frames, shape, records = [b""] * len(starts), batch.shape, batch.records
+    for length in np.unique(lengths).tolist():
+        alike, step = np.flatnonzero(lengths == length), 1 + _AT_ONCE // (length * records.itemsize)
+        for some in np.split(alike, range(step, len(alike), step)):
+            chunks = records[order[starts[some, None] + np.arange(length)]].view(shape.dtype)
+            for at, frame in zip(some.tolist(), packing.pack(shape, chunks, rounding), strict=True):
+                frames[at] = frame
+    return frames
 
 
 def _starts(series: Ints, records: Records) -> Ints:

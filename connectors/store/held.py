@@ -13,10 +13,9 @@ from brinell.connectors.store.schema import Records, Shape
 from brinell.connectors.store.series import SeriesIndex
 from brinell.core.records import Ints
 
-HELD_WINDOWS = 256
-"""For each machine of the line, on average."""
-HELD_SECONDS = 600
-_HELD_BYTES = 2**26
+HELD_SECONDS = 900
+MACHINE_BYTES, LINE_BYTES = 2**18, 2**26
+"""Of records: for each machine on average, and in all."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ class Held:
     def __init__(self, index: SeriesIndex) -> None:
         self._index = index
         self._buffers: dict[str, _Buffer] = {}
-        self._windows = self._bytes = 0
-        self._since = time.monotonic()
+        self._bytes, self._since = 0, time.monotonic()
+        self._most = min(LINE_BYTES, MACHINE_BYTES * len(index.shapes))
 
     def add(self, series: Ints, records: Records) -> None:
         if not len(records):
@@ -65,22 +64,17 @@ class Held:
         if shape.layout not in self._buffers:
             self._buffers[shape.layout] = _Buffer(shape)
         self._buffers[shape.layout].add(series, records)
-        self._windows += len(records)
         self._bytes += records.nbytes
 
     @property
     def is_due(self) -> bool:
-        return (
-            self._windows >= HELD_WINDOWS * len(self._index.shapes)
-            or self._bytes >= _HELD_BYTES
-            or time.monotonic() - self._since >= HELD_SECONDS
-        )
+        return self._bytes >= self._most or time.monotonic() - self._since >= HELD_SECONDS
 
     def take(self, machine: str | None = None) -> list[Batch]:
         """Those of one machine, or of all. Records whose series is -1 were taken before."""
         if machine is None:
             buffers, self._buffers = self._buffers, {}
-            self._windows, self._bytes, self._since = 0, 0, time.monotonic()
+            self._bytes, self._since = 0, time.monotonic()
             return [buffer.batch() for buffer in buffers.values()]
         shape = self._index.shapes.get(machine)
         if not shape or shape.layout not in self._buffers:

@@ -60,7 +60,12 @@ def to_version_2(db: sqlite3.Connection) -> sqlite3.Connection:
 
 
 def _add_tiers(db: sqlite3.Connection) -> None:
-    for column in ("tier INTEGER DEFAULT 0", "source INTEGER", "levels BLOB"):
+    for column in (
+        "tier INTEGER DEFAULT 0",
+        "source INTEGER",
+        "levels BLOB",
+        "packed INTEGER DEFAULT 0",
+    ):
         db.execute(f"ALTER TABLE chunks ADD COLUMN {column}")
     db.execute("DROP INDEX chunks_in_time")
     db.execute(

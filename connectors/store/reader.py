@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from brinell.connectors.database import read_only
-from brinell.connectors.store import summaries
+from brinell.connectors.store import packing, summaries
 from brinell.connectors.store.schema import STORE, Phase, Records, Shape, Tier
 from brinell.core.actions import Action, parse_action
 from brinell.core.errors import InputError
@@ -94,11 +94,15 @@ class StoreReader:
         return f"shape IN ({', '.join(map(str, numbers))})"
 
     def _load(self, shape: Shape, chunks: Sequence[int], span: Span) -> Records:
-        query = "SELECT shape, records FROM chunks WHERE id IN (SELECT value FROM json_each(?))"
-        found = self._db.execute(f"{query} ORDER BY first", [json.dumps(list(chunks))])
+        found = self._db.execute(
+            f"SELECT shape, {packing.COLUMNS} FROM chunks"
+            " WHERE id IN (SELECT value FROM json_each(?)) ORDER BY first",
+            [json.dumps(list(chunks))],
+        )
         parts = [shape.blank(0)]
         for number, alike in groupby(found, itemgetter("shape")):
-            stored, blob = self.shapes[number], b"".join(row["records"] for row in alike)
+            stored = self.shapes[number]
+            blob = b"".join(packing.records_of(stored, row) for row in alike)
             parts.append(shape.convert(np.frombuffer(blob, stored.dtype), stored))
         records = np.concatenate(parts)
         return records[during(records, span)]
@@ -178,15 +182,15 @@ class StoreReader:
 
     def chunks(
         self, machine: str, span: Span = EVER, coarsest: Tier = Tier.KEPT
-    ) -> Iterator[sqlite3.Row]:
-        """In time order, and by default only whole windows.
+    ) -> Iterator[State]:
+        """In time order, and by default only whole windows. Their `records` are unpacked.
 
         Each page is read in a transaction of its own. One long one would stop SQLite from reusing
         its write-ahead log, which would then outgrow the store's limit.
         """
         (start,) = self._db.execute(f"SELECT {_CHUNK_REACH}", (machine, span[0])).fetchone()
         query = (
-            f"SELECT id, shape, baseline_id, labels, {summaries.COLUMNS} FROM chunks"
+            f"SELECT shape, baseline_id, labels, {summaries.COLUMNS} FROM chunks"
             " WHERE machine = ?1 AND first BETWEEN ?2 AND ?4 AND (first > ?2 OR id > ?3)"
             f" AND +tier <= ?5 AND shape <= ?6 ORDER BY first, id LIMIT {_PAGE_CHUNKS}"
         )
@@ -195,7 +199,9 @@ class StoreReader:
         while page := self._db.execute(
             query, (machine, *after, span[1], coarsest, known)
         ).fetchall():
-            yield from page
+            for row in page:
+                if records := packing.records_of(self.shapes[row["shape"]], row):
+                    yield dict(row) | {"records": records, "packed": False}
             after = page[-1]["first"], page[-1]["id"]
 
     def shapes_of(self, machine: str) -> list[int]:

@@ -19,7 +19,7 @@ def tidy(path: Path, lost_identity: bool) -> str:
         for number, text in db.execute("SELECT id, shape FROM shapes").fetchall():
             db.execute(
                 "DELETE FROM chunks WHERE shape = ?"
-                " AND NOT coalesce(length(records) % ? = 0 AND json_valid(labels), 0)",
+                " AND NOT coalesce((packed OR length(records) % ? = 0) AND json_valid(labels), 0)",
                 [number, Shape(**json.loads(text)).dtype.itemsize],
             )
         if lost_identity or not database.value("SELECT count(*) FROM base"):

@@ -13,7 +13,7 @@ from brinell.connectors.store.thinning import Thinning
 from brinell.models.profile import Profiles
 
 _BATCHES_AT_ONCE = 200
-"""Of expired history at each snapshot, so that a shortened retention does not stall the line."""
+"""Of expired history at each snapshot, so that a shortened retention holds up no new windows."""
 _CANDIDATES = 64
 _OVER_SHARE = f"bytes / CASE tier {' '.join(f'WHEN {t} THEN {s}' for t, s in SHARES.items())} END"
 
@@ -40,6 +40,7 @@ class Retainer:
     def _thin(self, machine: str, tier: int, size: int, written_before: float) -> bool:
         profile = self._profiles.get(machine)  # None if it has left the plant file.
         period = profile.machine.lead_sensor.period if profile else 1
+        self._database.wait_for_room_in_log()
         with self._database.transaction(durable=False) as db:
             thinning = Thinning(db, self._shapes, machine, period, list(self.snapshots))
             return thinning.thin(Tier(tier), min(size, self._budget.transaction), written_before)

@@ -24,13 +24,14 @@ from brinell.models.profile.edit import Edit, edit_between
 
 STORE = SqlFormat("store", migrations.to_version_2)
 
-CHUNK_WINDOWS = 64
+CHUNK_WINDOWS = 160
 ROW_BYTES = 150
 """What a row and its index entries take besides their data. The triggers count the same."""
 _IN_ALARM = 1e12
 
 # `written` and `clock` are seconds of running. `base.chunk` is the newest chunk that was stored
-# before the present recovery folder was made. Triggers keep `usage` up to date.
+# before the present recovery folder was made. Triggers keep `usage` up to date. Summaries, and
+# chunks from format 1, are not `packed`.
 TABLES = f"""
     CREATE TABLE base (chunk INTEGER, checkpoints INTEGER, clock INTEGER);
     INSERT INTO base VALUES (0, 0, 0);
@@ -39,7 +40,7 @@ TABLES = f"""
         id INTEGER PRIMARY KEY AUTOINCREMENT, written INTEGER, machine TEXT, shape INTEGER,
         baseline_id INTEGER, condition INTEGER, phase INTEGER, first INTEGER, last INTEGER,
         windows INTEGER, alarms INTEGER, worst REAL, labels TEXT, records BLOB,
-        tier INTEGER DEFAULT 0, source INTEGER, levels BLOB
+        tier INTEGER DEFAULT 0, source INTEGER, levels BLOB, packed INTEGER DEFAULT 0
     );
     CREATE INDEX chunks_in_time ON chunks (
         machine, first, shape, baseline_id, condition, phase, last, windows, alarms, worst, tier

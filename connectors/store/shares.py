@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brinell.connectors.store.held import HELD_SECONDS
+from brinell.connectors.store.rounding import FEWEST_WINDOWS
 from brinell.connectors.store.schema import CHUNK_WINDOWS, ROW_BYTES, Shape, Tier
 from brinell.core.settings.retention import Retention
 from brinell.models.profile import Profiles
@@ -17,7 +19,7 @@ SECONDS = {Tier.MINUTE: 60, Tier.HOUR: 3600}
 DAY = 86_400
 _MINUTES_DAYS = 365
 """Beyond this, minutes would slow a machine's page and show nothing that hours do not."""
-_PAGE_FILL = 0.85
+_PAGE_FILL = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,13 @@ class Budget:
 
     @property
     def log(self) -> int:
-        """Bytes set aside for SQLite's write-ahead log, which grows while a backup reads."""
+        """Bytes set aside for SQLite's write-ahead log, which grows during a long read."""
         return max(self.limit // 20, min(self.limit // 3, 2**24))
 
     @property
     def data(self) -> int:
-        return self.limit - self.log
+        """A twentieth of the limit is the archive of spectra's, which has a file of its own."""
+        return self.limit - self.log - self.limit // 20
 
     @property
     def transaction(self) -> int:
@@ -54,6 +57,13 @@ def first_summary(period: float) -> Tier:
     return Tier.MINUTE if period < 15 else Tier.HOUR
 
 
+def _window_bytes(shape: Shape, in_chunk: float, retention: Retention) -> float:
+    """As measured on calm, noisy signals. A chunk's first window hardly compresses."""
+    feature = 0.55 if retention.round_features and in_chunk >= FEWEST_WINDOWS else 3.2
+    later = 7 + 4 * len(shape.exact) + feature * len(shape.rounded)
+    return (ROW_BYTES + shape.dtype.itemsize + later * (in_chunk - 1)) / in_chunk
+
+
 def expected_spans(
     profiles: Profiles, retention: Retention, snapshot_seconds: float
 ) -> dict[str, dict[Tier, float]]:
@@ -64,9 +74,9 @@ def expected_spans(
     budget, rates, keys = Budget(retention), [], []
     for name, profile in profiles.items():
         shape, period = Shape.of(profile), profile.machine.lead_sensor.period
-        in_chunk = np.clip(snapshot_seconds / period, 1, CHUNK_WINDOWS * 0.75)
+        in_chunk = np.clip(min(snapshot_seconds, HELD_SECONDS) / period, 1, CHUNK_WINDOWS * 0.75)
         summary = shape.dtype.itemsize + 16 * len(shape.levels) + ROW_BYTES
-        by_tier = {Tier.WHOLE: (shape.dtype.itemsize + ROW_BYTES / in_chunk) / period}
+        by_tier = {Tier.WHOLE: _window_bytes(shape, in_chunk, retention) / period}
         for tier, seconds in SECONDS.items():
             if tier >= first_summary(period):
                 by_tier[tier] = summary / max(seconds, period)

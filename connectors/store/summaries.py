@@ -4,7 +4,6 @@ A summary holds its worst window whole, so that a timeline drawn from summaries 
 also counts its windows and alarms, and has the least, mean and greatest level of each channel.
 """
 
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -12,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from brinell.connectors.store import packing
 from brinell.connectors.store.schema import Records, Shape, severity
 from brinell.core.records import SECOND, Floats, Ints
 
-COLUMNS = "coalesce(source, id) AS source, written, first, last, windows, alarms, records, levels"
+COLUMNS = f"coalesce(source, id) AS source, written, first, last, alarms, levels, {packing.COLUMNS}"
 """What `Summaries.read` needs of each row of `chunks`."""
 
 
@@ -35,9 +35,10 @@ class Summaries:
     written: Ints
 
     @classmethod
-    def read(cls, shape: Shape, rows: Sequence[sqlite3.Row]) -> "Summaries":
-        records = np.frombuffer(b"".join(row["records"] for row in rows), shape.dtype)
-        counts = [len(row["records"]) // shape.dtype.itemsize for row in rows]
+    def read(cls, shape: Shape, rows: Sequence[packing.Row]) -> "Summaries":
+        parts = [packing.records_of(shape, row) for row in rows]
+        records = np.frombuffer(b"".join(parts), shape.dtype)
+        counts = [len(part) // shape.dtype.itemsize for part in parts]
 
         def column(name: str) -> NDArray[Any]:
             return np.repeat([row[name] for row in rows], counts)

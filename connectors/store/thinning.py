@@ -23,7 +23,12 @@ KEPT_OF_CONDITION = 512
 """Windows of each condition that stay whole, so that it can still be named and taught."""
 
 _BY_ID = "id IN (SELECT value FROM json_each(?))"
-_FACTS = "id, baseline_id, condition, phase, first, last, windows, written, length(records) AS size"
+_FACTS = (
+    "id, shape, baseline_id, condition, phase, first, last, windows, written, packed,"
+    " length(records) AS size"
+)
+_MOST_PACKED = 16
+"""A chunk counts as no smaller than its records over this, which bounds the memory to thin it."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,8 @@ class Thinning:
             if size <= 0 or row["written"] >= written_before:
                 break
             chosen.append(row)
-            size -= row["size"] + ROW_BYTES
+            unpacked = row["packed"] * row["windows"] * self.shapes[row["shape"]].dtype.itemsize
+            size -= max(row["size"], unpacked // _MOST_PACKED) + ROW_BYTES
         cursor.close()
         if not chosen:
             return False
@@ -114,7 +120,7 @@ class Thinning:
         return sorted(rows, key=need)
 
     def _summarise(self, chosen: list[sqlite3.Row], tier: Tier) -> None:
-        seconds, columns = SECONDS[tier], f"id, shape, baseline_id, labels, {summaries.COLUMNS}"
+        seconds, columns = SECONDS[tier], f"shape, baseline_id, labels, {summaries.COLUMNS}"
         rows = self.db.execute(f"SELECT {columns} FROM chunks WHERE {_BY_ID}", [_ids(chosen)])
         # The last batch may have ended within the first interval, whose summary is then extended.
         start = min(row["first"] for row in chosen) // (seconds * SECOND) * seconds * SECOND
@@ -128,7 +134,8 @@ class Thinning:
             alike[row["shape"], row["baseline_id"], row["labels"]].append(row)
         for (shape, baseline_id, labels), group in alike.items():
             self._delete(group)
-            found = Summaries.read(self.shapes[shape], group)
+            if not len((found := Summaries.read(self.shapes[shape], group)).first):
+                continue  # All were damaged.
             # A resume deletes what came after its snapshot, so no summary may span one.
             epoch = np.searchsorted(self.snapshots, found.source)
             new = found.combine(seconds, found.worst["condition"], found.worst["phase"], epoch)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from brinell.core.outcomes import Event, Outcome
 from brinell.core.records import Ints
 from brinell.core.settings.retention import Retention
 from brinell.models.profile import Profiles
+
+_READER_WAIT_SECONDS = 10
 
 
 class StoreWriter:
@@ -41,6 +44,7 @@ class StoreWriter:
         # What a failed write leaves in these two is written by the next.
         self._taken = deque[Batch]()
         self._unwritten = deque[tuple[Any, ...]]()
+        self._last_size = 0
         self._thread = ThreadPoolExecutor(1, "store")
         self._writing: Future[None] = self._thread.submit(self._write)
 
@@ -94,34 +98,49 @@ class StoreWriter:
             due = self._held.is_due
         if due:
             self._writing.result()
-            self._writing = self._start_writing()
+            self._take()
+            self._writing = self._thread.submit(self._write_and_make_room)
 
     def flush(self, machine: str | None = None) -> None:
         """Write the windows that are held, of one machine or of all."""
-        self._start_writing(machine).result()
+        self._take(machine)
+        writing = self._thread.submit(self._write)
+        # A page or a command goes on with what is stored, if another reader holds up the writing.
+        with suppress(TimeoutError):
+            writing.result(None if machine is None else _READER_WAIT_SECONDS)
 
-    def _start_writing(self, machine: str | None = None) -> Future[None]:
+    def _take(self, machine: str | None = None) -> None:
         with self._lock:
             self._taken += self._held.take(machine)
-        return self._thread.submit(self._write)
 
     def _write(self) -> None:
         while self._taken:
             self._unwritten += chunking.rows(
-                self._taken[0], self.series.known, self._stored_until, self._retainer.clock
+                *(self._taken[0], self.series.known, self._stored_until),
+                now=self._retainer.clock,
+                rounding=self._budget.retention.round_features,
             )
             self._taken.popleft()
+        if self._unwritten:
+            self._last_size = sum(len(row[-1]) + ROW_BYTES for row in self._unwritten)
         while self._unwritten:
             self._write_some()
 
+    def _write_and_make_room(self) -> None:
+        """Thin ahead of the next write, since a snapshot may have to wait for that one."""
+        self._write()
+        self._retainer.make_room(min(self._last_size, self._budget.data // 50))
+
     def _write_some(self) -> None:
         """In small transactions, which keep the write-ahead log within its part of the limit."""
-        rows, size = [], 0
+        rows, size, indexes = [], 0, 2 * self.database.page_size
         for row in self._unwritten:
             rows.append(row)
-            if (size := size + len(row[-1]) + ROW_BYTES) >= self._budget.transaction:
+            size += len(row[-1]) + ROW_BYTES
+            if size + len(rows) * indexes >= self._budget.transaction:
                 break
         self._retainer.make_room(size)
+        self.database.wait_for_room_in_log()
         with self.database.transaction(durable=False) as db:
             db.executemany(chunking.INSERT, rows)
         for _ in rows:
@@ -130,11 +149,13 @@ class StoreWriter:
     def checkpoint(self) -> int:
         """The id of the newest chunk, once all that came before is safe from a power cut."""
         self.flush()
-        return self._thread.submit(self._commit).result()
+        newest = self._thread.submit(self._commit).result()
+        self._writing = self._thread.submit(self._retainer.expire)
+        return newest
 
     def _commit(self) -> int:
-        self._retainer.expire()
         self._retainer.make_room()
+        self.database.wait_for_room_in_log()
         with self.database.transaction() as db:  # It must write, to make the rest durable.
             clock = self._retainer.clock
             db.execute("UPDATE base SET checkpoints = checkpoints + 1, clock = ?", [clock])

@@ -13,3 +13,5 @@ class Retention(Table):
     megabytes: int = Field(10_240, ge=1)
     event_days: float = Field(1825, gt=0, le=36_500)
     """Of events, summaries and the windows of incidents."""
+    round_features: bool = True
+    """Whether the computed features of calm windows are stored only to within their noise."""
