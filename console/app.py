@@ -25,6 +25,7 @@ from brinell.console.templates import PLOTLY, templates
 from brinell.console.views import Period, Views
 from brinell.core import requests
 from brinell.core.errors import InputError, NotFoundError
+from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, State
 from brinell.core.settings.schema import Name
 from brinell.models.advisory.reasons import title
@@ -204,7 +205,7 @@ def _add_spectra(app: FastAPI, views: Views, recorder: Recorder) -> None:
         machine: str, channel: str, view: str, days: Annotated[int, Query(ge=0, le=3660)] = 0
     ) -> Response:
         spectra.check_choice(views.live_status.profile(machine).machine, channel, view)
-        since = days and time.time_ns() - days * 86_400 * SECOND
+        since = days and time.time_ns() - days * DAY * SECOND
         return JSONResponse(spectra.waterfall(recorder, machine, channel, view, since))
 
 

@@ -7,8 +7,7 @@ from typing import Any
 from brinell.connectors.recordings.maintenance import Entry
 from brinell.console.templates import when
 from brinell.core.events import show_time, span_in_words
-
-_DAY = 86_400
+from brinell.core.quantities import DAY
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Tally:
 
 def add_up(tallies: list[Tally]) -> Figures:
     warnings = [each for tally in tallies for each in tally.warnings]
-    days = [each / _DAY for each in warnings if each is not None]
+    days = [each / DAY for each in warnings if each is not None]
     outcomes = [each for tally in tallies for each in tally.outcomes]
     months, false = sum(each.months for each in tallies), outcomes.count("false")
     running, judged = sum(each.running for each in tallies), sum(each.judged for each in tallies)
@@ -175,7 +174,7 @@ def _warning(failure: Failure) -> str:
 
 
 def _days(days: float | None) -> str:
-    return "-" if days is None else span_in_words(days * _DAY)
+    return "-" if days is None else span_in_words(days * DAY)
 
 
 def _rate(rate: float | None) -> str:

@@ -8,16 +8,16 @@ from statistics import median
 from brinell.connectors.store.reader import LoggedCommand, resolution
 from brinell.console.views import Views, incident_of
 from brinell.core.actions import Acknowledge, CallFalse, Label, Reset
+from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, State
 
 MAX_INCIDENTS = 2000
-_DAY = 86_400 * SECOND
-_LATE_RECORD = 7 * _DAY
+_LATE_RECORD = 7 * DAY * SECOND
 """A mended machine runs well, and so ends its incident, before anyone records the work."""
 
 
 def of_line(views: Views, days: int) -> State:
-    line, since = views.live_status.line, time.time_ns() - days * _DAY
+    line, since = views.live_status.line, time.time_ns() - days * DAY * SECOND
     with views.reading() as store:
         ids = store.incidents_since(list(views.live_status.entries), since, MAX_INCIDENTS + 1)
         commands, following, incidents = cache(store.commands), dict[str, int](), []

@@ -7,6 +7,7 @@ from brinell.console.plot_data import numbers, thinned
 from brinell.core.errors import NotFoundError
 from brinell.core.records import SECOND, State
 from brinell.core.settings.plant import Machine
+from brinell.models.analyses.diagnosis.findings import PARTS
 from brinell.models.analyses.diagnosis.records import vibration_channels
 from brinell.models.analyses.vibration_views import kinds_of
 
@@ -23,7 +24,7 @@ def choices(machine: Machine) -> State:
     kinds["Gear mesh,"] = {name: mesh.order for name, mesh in train.meshes.items()}
     lines = {f"{kind} {name}": own[name] for kind, own in kinds.items() for name in own}
     for each in train.defects:
-        lines[f"{each.part.replace('_', ' ').capitalize()}, {each.bearing}"] = each.order
+        lines[f"{PARTS[each.part].capitalize()}, {each.bearing}"] = each.order
     return {
         "channels": {name: kinds_of(machine.signals[name].unit) for name in channels},
         "orders": lines,

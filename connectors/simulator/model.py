@@ -55,7 +55,9 @@ class ModelledSignal:
                 index // sensor.length % 2**15 if sensor.window.counter else pulse, float
             )
         time, noise = index / sensor.rate, rng.standard_normal(len(index))
-        load = np.take(settings.loads, (time // settings.load_every).astype(int), mode="wrap")
+        load = np.take(
+            settings.loads, (time // settings.load_every % len(settings.loads)).astype(int)
+        )
         since = (time - settings.fault_at) % settings.fault_every
         faulty = bool(settings.fault) & (time >= settings.fault_at) & (since < settings.fault_lasts)
         wear = np.minimum(since / settings.fault_growth, 1) * faulty

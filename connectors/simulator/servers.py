@@ -17,11 +17,14 @@ _TICK_SECONDS = 0.01
 
 
 async def serve_plant(
-    plant: Plant, stop: Flag, on_ready: Callable[[], None] = lambda: None
+    plant: Plant,
+    stop: Flag,
+    on_ready: Callable[[], None] = lambda: None,
+    ahead: dict[str, float] | None = None,
 ) -> None:
     async with AsyncExitStack() as stack:
         ticks = []
-        for name, played in played_by_bus(plant).items():
+        for name, played in played_by_bus(plant, ahead or {}).items():
             if (source := open_source(plant.buses[name]).NAME) in _SIMULATED:
                 serving = import_module(f"{__package__}.{source}").serving
                 ticks.append(

@@ -36,14 +36,15 @@ class RecordedSignal:
 
 @dataclass
 class Clock:
-    """Seconds since it was first asked. A machine's sensors share one."""
+    """Counts seconds from when it is first asked. A machine's sensors share one."""
 
+    ahead: float = 0
     started: float | None = None
 
     def __call__(self) -> float:
         now = time.monotonic()
         self.started = self.started or now
-        return now - self.started
+        return self.ahead + now - self.started
 
 
 @dataclass
@@ -71,11 +72,12 @@ class Played(Generic[S]):
         return taken, rows if count > 1 else [row[0] for row in rows]
 
 
-def played_by_bus(plant: Plant) -> dict[str, list[Played[Any]]]:
+def played_by_bus(plant: Plant, ahead: dict[str, float]) -> dict[str, list[Played[Any]]]:
+    """`ahead` has the seconds for which some lines' simulations have already run."""
     by_bus = defaultdict[str, list[Played[Any]]](list)
-    for line in plant.lines.values():
+    for line_name, line in plant.lines.items():
         for name, machine in line.machines.items():
-            clock = Clock()
+            clock = Clock(ahead.get(line_name, 0))
             for key, sensor in machine.sensors.items():
                 if sensor.bus is None:
                     continue

@@ -15,6 +15,7 @@ from brinell.connectors.database import Database, SqlFormat
 from brinell.connectors.spectra.record import Record
 from brinell.core.formats import Format
 from brinell.core.packing import pack, unpack
+from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, Floats, State, spaced
 from brinell.core.settings.retention import Retention
 from brinell.models.analyses.vibration_views import View
@@ -39,7 +40,7 @@ class Archive:
         share = retention.megabytes * 2**20 // 20
         log = min(share // 2, 2**24)
         self.database.limit_log(log)
-        self._limit, self._lifetime = share - log, round(retention.event_days * 86_400) * SECOND
+        self._limit, self._lifetime = share - log, round(retention.event_days * DAY) * SECOND
         self._largest = log // 4
         self._largest_record = min(self._limit // 3 // max(machines, 1), self._largest)
         with self.database.transaction() as db:
