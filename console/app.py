@@ -115,6 +115,7 @@ def console_app(
         open_first = sorted(shown["incidents"], key=lambda each: bool(each["resolved"]))
         trends = views.trend_choices(name, [why for each in open_first for why in each["reasons"]])
         values: State = {"trends": trends, "sisters": sisters.sisters_of(views.live_status, name)}
+        values["is_slow"] = views.live_status.profile(name).machine.lead_sensor.stale_after > 3600
         return page(request, "machine.html", machine=shown, measures=measures(), **values)
 
     @app.get("/incident")

@@ -25,7 +25,7 @@ _INTERVAL, _SPACING = 3600.0, 2.0
 _FIRST_AFTER = 10.0
 _RETRY_SHARE = 1 / 60
 """Of the interval, after which a machine that was off is tried again."""
-_IN_MEMORY = 16
+_IN_MEMORY, _AT_START = 16, 64
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +44,13 @@ class Recorder:
         self._orders: dict[str, _Order] = {}
         self._complete, self._lock = SimpleQueue[str](), threading.Lock()
         self._recent: dict[str, Record] = {}
-        entries, first = live_status.entries.items(), time.monotonic() + _FIRST_AFTER
-        names = [name for name, entry in entries if vibration_channels(entry.profile.machine)]
-        self._interval = max(_INTERVAL, _SPACING * len(names))
+        machines = {name: entry.profile.machine for name, entry in live_status.entries.items()}
+        names = [name for name, machine in machines.items() if vibration_channels(machine)]
+        self._interval, first = max(_INTERVAL, _SPACING * len(names)), time.monotonic() + _FIRST_AFTER
         self._due = [(first + _SPACING * place, name) for place, name in enumerate(names)]
+        # A capture is taken at start-up, and the next may be hours away.
+        for name in [name for name in names if machines[name].lead_sensor.capture][:_AT_START]:
+            self.ask(name)
 
     def hear(self, message: Message) -> None:
         with self._lock:

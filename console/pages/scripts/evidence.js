@@ -17,7 +17,12 @@ function plotSpectra(element, found) {
 
 function plotFeatureMap(element, { axes: [x, y], novelty }) {
   const points = (key, name, marker) => ({ x: x[key], y: y[key], name, mode: "markers", marker: { size: 5, opacity: 0.75, ...marker } });
-  const axis = (each) => ({ type: each.logarithmic ? "log" : "linear", dtick: each.logarithmic ? "D2" : undefined, minorloglabels: "complete", title: { text: withUnit(each.title, each.unit) } });
+  const axis = (each) => {
+    // A narrow logarithmic axis would have one tick or none.
+    const values = [...each.normal, ...each.incident, ...each.grid];
+    const wide = each.logarithmic && Math.max(...values) > 5 * Math.min(...values);
+    return { type: wide ? "log" : "linear", dtick: wide ? "D2" : undefined, minorloglabels: "complete", title: { text: withUnit(each.title, each.unit) } };
+  };
   plotSimply(element, [
     points("normal", "Normal", { color: PALETTE[0] }),
     points("incident", "Incident", { color: ALARM, symbol: "triangle-up", size: 6 }),
