@@ -7,7 +7,7 @@ import bytewax.operators as op
 from bytewax.dataflow import Dataflow
 
 from brinell.connectors.callback import CallbackSink
-from brinell.connectors.recordings.playback import Playback
+from brinell.connectors.recordings.playback import Batches
 from brinell.core.outcomes import Outcome
 from brinell.flows.chain import assess, describe
 from brinell.flows.execution import execute
@@ -20,17 +20,17 @@ from brinell.operators.verdicts import verdicts
 
 
 def replay(
-    source: Playback,
+    source: Batches,
     profiles: Profiles,
     bad_periods: Periods,
-    *sinks: Callable[[list[Outcome]], None],
+    sink: Callable[[list[Outcome]], None],
 ) -> None:
     flow, failures = Dataflow("replay"), list[OSError]()
 
     def write(outcomes: list[Outcome]) -> None:
         """An error that passed through Bytewax would come with pages of its own."""
         try:
-            for sink in () if failures else sinks:
+            if not failures:
                 sink(outcomes)
         except OSError as error:
             failures.append(error)
@@ -51,7 +51,7 @@ def replay(
         raise failures[0]
 
 
-def extract(source: Playback, profiles: Profiles, sink: Callable[[list[Joined]], None]) -> None:
+def extract(source: Batches, profiles: Profiles, sink: Callable[[list[Joined]], None]) -> None:
     """Only as far as the feature rows, which is what training needs."""
     flow = Dataflow("extract")
     rows = describe(op.input("recordings", flow, source), profiles)

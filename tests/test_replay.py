@@ -1,11 +1,13 @@
 """brinell replay, train and the report, as a user runs them."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -13,7 +15,7 @@ import pytest
 import tomli_w
 from playwright.sync_api import sync_playwright
 
-from processes import brinell
+from processes import BRINELL, brinell, wait_for
 from support import during, hum, program, recordings, waveform, whine
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -198,3 +200,63 @@ def test_a_full_disk_is_one_message_and_leaves_no_half_result(tmp_path):
     (message,) = done.stderr.splitlines()
     assert "File too large" in message
     assert not list((tmp_path / "out").glob("*.*"))
+
+
+def on_cores(count):
+    own = sorted(os.sched_getaffinity(0))
+    if len(own) < count:
+        pytest.skip(f"it takes {count} cores")
+    return {"preexec_fn": lambda: os.sched_setaffinity(0, own[:count])}
+
+
+def test_two_cores_write_the_very_same_files_as_one(tmp_path):
+    """The first machine takes longest, so the others finish out of turn. One ends in nonsense."""
+    files = [
+        save(tmp_path / f"m{n}.csv", whine(hum(windows, n), during(150, 180)))
+        for n, windows in enumerate([900, 200, 300, 200])
+    ]
+    files[2].write_text(files[2].read_text() + "1,2,3,4\n5,6\n")
+    said = []
+    for cores in (1, 2):
+        flags = "--rate", 1000, "--warmup", 100, "--out", "out"
+        (folder := tmp_path / str(cores)).mkdir()
+        done = brinell("replay", *files, *flags, cwd=folder, **on_cores(cores))
+        written = {p.name: p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+        said.append((done.returncode, done.stdout, done.stderr.splitlines()[-1], written))
+    assert said[0] == said[1]
+    assert "m2.csv" in said[0][2]
+    assert "m3: 1 incident" in said[0][1]
+
+
+def test_a_worker_that_is_killed_is_one_message_and_leaves_no_half_result(tmp_path, start):
+    on_cores(2)
+    files = [save(tmp_path / f"m{n}.parquet", hum(2000, n)) for n in range(2)]
+    flags = "--rate", 1, "--out", tmp_path / "out"
+    replay = start(BRINELL, "replay", *files, *flags)
+    parent = psutil.Process(replay.popen.pid)
+    forked = wait_for(lambda: [c for c in parent.children() if "replay" in c.cmdline()], "workers")
+    forked[0].kill()
+    assert replay.popen.wait(60) == 1
+    assert "a worker process was killed" in replay.output
+    assert not list((tmp_path / "out").iterdir())
+    assert not any(each.is_running() for each in forked)
+
+
+def test_an_undated_file_leaves_the_others_their_dates(tmp_path):
+    samples = whine(hum(200), during(150, 180))
+    times = np.datetime64("2025-03-01", "ms") + np.arange(samples.shape[1])
+    files = (
+        save(tmp_path / "dated.parquet", samples, time=times),
+        save(tmp_path / "bare.parquet", samples),
+    )
+    (log := tmp_path / "log.csv").write_text(
+        "machine,time,what\ndated,2025-03-01 00:00:45,Failed\n"
+    )
+    flags = "--rate", 1000, "--warmup", 100, "--log", log, "--out", tmp_path / "out"
+    done = brinell("replay", *files, *flags)
+    assert "Warned of 1 of 1" in done.stdout, done.stderr
+    table, events = results(tmp_path / "out")
+    firsts = [of(table, name)["time"][0].as_py().isoformat()[:19] for name in ("dated", "bare")]
+    assert firsts == ["2025-03-01T00:00:00", "1970-01-01T00:00:00"]
+    opened = {e["machine"]: e["time"] for e in events if e["kind"] == "incident_opened"}
+    assert opened["dated"].startswith(f"2025-03-01T00:00:{int(opened['bare'])}")

@@ -1,7 +1,7 @@
 """Reading back the windows and the incidents that a run wrote."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +55,18 @@ def read_events(folder: Path) -> list[dict[str, Any]]:
         raise InputError(f"{folder / EVENTS}: not as Brinell wrote it: {error}") from error
 
 
+def _moment(time: str | float) -> datetime:
+    """An undated machine's seconds count from 1970, as its windows' do."""
+    return (
+        datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
+    )
+
+
 def incidents_in(events: list[dict[str, Any]], dated: bool) -> pa.Table:
     """A row for each, in the order in which they opened. `resolved` is null while it is open."""
     rows: dict[str, dict[str, Any]] = {}
     for event in events:
-        time = datetime.fromisoformat(event["time"]) if dated else event["time"]
+        time = _moment(event["time"]) if dated else event["time"]
         if event["kind"] == EventKind.INCIDENT_OPENED:
             channel = next((reason["channel"] for reason in event["reasons"]), None)
             rows[event["incident"]] = event | {"opened": time, "channel": channel}

@@ -69,13 +69,18 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
 
 
 class Results:
-    def __init__(self, folder: Path, profiles: Profiles, dated: bool) -> None:
+    def __init__(self, folder: Path, profiles: Profiles, dated: bool | set[str]) -> None:
+        """`dated` is said of all the machines, or names those that are.
+
+        A column has one type, so beside dated machines the seconds of others count from 1970.
+        """
         folder.mkdir(parents=True, exist_ok=True)
-        self._profiles, self._dated = profiles, dated
+        self._profiles = profiles
+        self._dated = dated if isinstance(dated, set) else set(profiles if dated else ())
         self._paths = {folder / f"{name}.partial": folder / name for name in (WINDOWS, EVENTS)}
         self._evidence = folder / EVIDENCE
         windows, log = self._paths
-        self._schema = _schema(profiles, dated)
+        self._schema = _schema(profiles, bool(self._dated))
         self._writer = pyarrow.parquet.ParquetWriter(
             windows,
             self._schema,
@@ -94,9 +99,9 @@ class Results:
                 self._values += (len(outcome.rows) + _PART_OVERHEAD) * len(self._schema)
             elif isinstance(outcome, Event):
                 line = self._profiles[outcome.machine].line
-                print(events.to_json(outcome, line, self._dated), file=self._log)
-        if self._values > _GROUP_VALUES:
-            self._flush()
+                print(events.to_json(outcome, line, outcome.machine in self._dated), file=self._log)
+            if self._values > _GROUP_VALUES:
+                self._flush()
 
     def _columns(self, assessed: Assessed) -> Columns:
         rows, verdicts, forecast = assessed.rows, assessed.verdicts, assessed.forecast

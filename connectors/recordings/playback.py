@@ -17,6 +17,8 @@ from brinell.core.records import Block, Ints, Message, Packet
 from brinell.models.acquisition.join import MAX_WAITING
 from brinell.models.profile import Profile
 
+Batch = list[tuple[str, Message]]
+
 
 @dataclass(frozen=True)
 class MachineRecording:
@@ -108,7 +110,20 @@ class _Resets:
         yield _part(block, stamps, slice(done, None)) if done else block
 
 
-class Playback(DynamicSource[tuple[str, Message]], StatelessSourcePartition[tuple[str, Message]]):
+class Batches(DynamicSource[tuple[str, Message]], StatelessSourcePartition[tuple[str, Message]]):
+    def __init__(self, batches: Iterator[Batch], stop: Flag) -> None:
+        self._batches, self.stop = batches, stop
+
+    def build(self, step_id: str, worker_index: int, worker_count: int) -> "Batches":
+        return self
+
+    def next_batch(self) -> Batch:
+        if self.stop.is_set():
+            raise StopIteration
+        return next(self._batches)
+
+
+class Playback(Batches):
     """A recording that cannot be read to its end is reported, and the others carry on."""
 
     def __init__(
@@ -118,29 +133,17 @@ class Playback(DynamicSource[tuple[str, Message]], StatelessSourcePartition[tupl
         on_rows: Callable[[int], None],
         on_error: Callable[[InputError], None],
     ) -> None:
-        self.stop = stop
-        self._batches = self._play(machines, on_rows, on_error)
+        self.machines, self._on_rows, self.on_error = machines, on_rows, on_error
+        super().__init__((b for each in machines for b in self.batches_of(each, on_error)), stop)
 
-    @staticmethod
-    def _play(
-        machines: list[MachineRecording],
-        on_rows: Callable[[int], None],
-        on_error: Callable[[InputError], None],
-    ) -> Iterator[list[tuple[str, Message]]]:
-        for recorded in machines:
-            lead = recorded.profile.machine.lead_name
-            try:
-                resets = _Resets(recorded)
-                for batch in recorded.batches():
-                    on_rows(sum(b.samples.shape[1] for b in batch if b.sensor == lead))
-                    yield [(each.machine, each) for block in batch for each in resets.around(block)]
-            except InputError as error:
-                on_error(error)
-
-    def build(self, step_id: str, worker_index: int, worker_count: int) -> "Playback":
-        return self
-
-    def next_batch(self) -> list[tuple[str, Message]]:
-        if self.stop.is_set():
-            raise StopIteration
-        return next(self._batches)
+    def batches_of(
+        self, recorded: MachineRecording, on_error: Callable[[InputError], None]
+    ) -> Iterator[Batch]:
+        lead = recorded.profile.machine.lead_name
+        try:
+            resets = _Resets(recorded)
+            for batch in recorded.batches():
+                self._on_rows(sum(b.samples.shape[1] for b in batch if b.sensor == lead))
+                yield [(each.machine, each) for block in batch for each in resets.around(block)]
+        except InputError as error:
+            on_error(error)

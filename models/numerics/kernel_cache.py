@@ -37,6 +37,8 @@ def folders() -> list[Path]:
 
 
 _listeners: list[Callable[[str], None]] = []
+if sys.platform == "linux":  # They may print, and a lock that was held at the fork stays held.
+    os.register_at_fork(after_in_child=_listeners.clear)
 
 
 @contextmanager

@@ -14,10 +14,11 @@ from brinell.connectors.recordings.playback import MachineRecording, Playback
 from brinell.console.history import Histories
 from brinell.console.report import Replayed, write_report
 from brinell.core.errors import InputError
-from brinell.flows import replay as flow
+from brinell.core.outcomes import Outcome
 from brinell.runtime.offline import summary
 from brinell.runtime.offline.back_test import back_test
 from brinell.runtime.offline.result import Replay
+from brinell.runtime.offline.workers import replay_each
 
 OnError = Callable[[InputError], None]
 Playing = Callable[[list[MachineRecording], OnError], AbstractContextManager[Playback]]
@@ -55,13 +56,18 @@ def run(
     }
 
     profiles = {name: recorded.profile for name, recorded in machines.items()}
-    dated = all(recorded.lead.dated for recorded in machines.values())
+    dated = {name for name, recorded in machines.items() if recorded.lead.dated}
     histories = Histories(profiles)
     with (
         results.Results(out, profiles, dated) as written,
         playing(list(machines.values()), complain) as source,
     ):
-        flow.replay(source, profiles, periods, written.write, histories.write)
+
+        def write(outcomes: list[Outcome]) -> None:
+            written.write(outcomes)
+            histories.write(outcomes)
+
+        replay_each(source, periods, out, write)
 
     notes = {name: summary.notes(recorded, histories[name]) for name, recorded in machines.items()}
     tested = back_test(out, log) if log else None
