@@ -10,7 +10,7 @@ import numpy as np
 
 from brinell.core.records import Floats, Ints
 from brinell.models.features.time_features import VARIANCE
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import unallocating
 from brinell.models.numerics.spectrum import hann
 
 MIN_BINS = 4
@@ -31,7 +31,7 @@ def taper(length: int) -> Floats:
     return np.asarray(window / np.sqrt(np.sum(window**2)), np.float32)
 
 
-@compiled
+@unallocating
 def sum_bands(spectra: Floats, size: int, edges: Ints, first: int, features: Floats) -> None:
     """`spectra` holds the transforms of standardised windows, as pairs of real and imaginary."""
     for row in range(len(spectra)):

@@ -41,7 +41,7 @@ def _describe(
             continue
         if rwe_bands:
             relative_energy(standard, low, high, work, out[row, _TIME : _TIME + rwe_bands])
-        for i in range(length):
+        for i in range(min(length, len(ready))):
             ready[i] = standard[i] * taper[i]
         ready[length:] = 0
 
@@ -98,24 +98,28 @@ class FeatureSet:
         return out.reshape(count, -1)
 
     def _fill(self, flat: Floats, starts: Ints, stops: Ints, out: Floats) -> Floats:
-        import scipy.fft  # Slow to import, and slow values never need it.
-
         length, rwe_bands = int(stops[0] - starts[0]), len(self.rwe_bands)
         # Cycles vary in length. Padding to a multiple of the usual one keeps the bands in place.
         stretch = -(-length // self.length)
         size, edges = stretch * self.length, (self.edges - 1) * stretch + 1
+        if len(edges) == 1 and not self.velocity:
+            nowhere = np.empty((len(starts), 0), np.float32)
+            _describe(flat, starts, stops, *self.taps, rwe_bands, bands.taper(length), nowhere, out)
+            return out
+
+        import scipy.fft  # Slow to import, and slow values never need it.
+
         step = max(1, _CHUNK_SAMPLES // size)
         tapered = np.empty((min(step, len(starts)), size), np.float32)
         for first in range(0, len(starts), step):
             chunk = slice(first, first + step)
             rows, spans = out[chunk], (starts[chunk], stops[chunk])
             _describe(flat, *spans, *self.taps, rwe_bands, bands.taper(length), tapered, rows)
-            if len(edges) > 1 or self.velocity:
-                spectra = scipy.fft.rfft(tapered[: len(rows)]).view(np.float32)
-                bands.sum_bands(spectra, size, edges, _TIME + rwe_bands, rows)
-                if self.velocity:
-                    weights = velocity.weights(self.velocity, length, size)
-                    velocity.velocities(flat, spans, spectra, weights, rows)
+            spectra = scipy.fft.rfft(tapered[: len(rows)]).view(np.float32)
+            bands.sum_bands(spectra, size, edges, _TIME + rwe_bands, rows)
+            if self.velocity:
+                weights = velocity.weights(self.velocity, length, size)
+                velocity.velocities(flat, spans, spectra, weights, rows)
         return out
 
 

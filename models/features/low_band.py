@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from brinell.core.records import Floats
-from brinell.models.numerics.compiled import compiled, exactly
+from brinell.models.numerics.compiled import compiled, exactly, unallocating
 
 BLOCKS = 32
 _KEPT, _ORDER = BLOCKS - 2, 10
@@ -20,12 +20,15 @@ _OUTPUTS = 36
 _RUNAWAY = 8.0
 """Times the window's own peak. A continuation that grows past it is damped."""
 
+Room = tuple[Floats, Floats, Floats, Floats]
+"""The arrays that `mean_square` works in."""
+
 
 def smoother(block: int) -> Floats:
-    """[3, block]: three running means in one, which keeps high tones from folding down."""
+    """Three running means in one, which keeps high tones from folding down."""
     mean = np.ones(block) / block
     taps = np.append(np.convolve(np.convolve(mean, mean), mean), [0, 0])
-    return taps.reshape(3, block).astype(np.float32)
+    return taps.astype(np.float32)
 
 
 def meter(gain: Callable[[Floats], Floats], rate: float, seconds: float) -> Floats:
@@ -45,26 +48,37 @@ def meter(gain: Callable[[Floats], Floats], rate: float, seconds: float) -> Floa
     return np.asarray(sizes[:_OUTPUTS, None] * shapes[:_OUTPUTS], np.float32)
 
 
-@compiled
-def _predictor(known: Floats) -> Floats:
-    """Least squares, forwards and backwards: the weights of the samples before, then a constant."""
-    size = _ORDER + 1
-    sums, terms = np.zeros((size + 1, size + 1)), np.ones(size + 1)
-    for start in range(_KEPT - _ORDER):
-        for backwards in range(2):
-            for i in range(size):
-                terms[i + (i == _ORDER)] = known[start + (_ORDER - i if backwards else i)]
-            for i in range(size):
-                for j in range(size + 1):
-                    sums[i, j] += terms[i] * terms[j]
+@unallocating
+def _fit_predictor(known: Floats, sums: Floats, weights: Floats) -> None:
+    """Least squares, forwards and backwards: the weights of the samples before, then a constant.
+
+    `sums` is room for the equations. Their columns are the samples before, 1, and the next sample.
+    """
+    size, stretches = _ORDER + 1, _KEPT - _ORDER
+    for i in range(size):
+        row, total = i + (i == _ORDER), 0.0
+        for start in range(stretches):
+            total += known[start + i] + known[start + _ORDER - i]
+        sums[row, _ORDER] = sums[_ORDER, row] = total
+        for j in range(i + 1):
+            column, total = j + (j == _ORDER), 0.0
+            for start in range(stretches):
+                total += known[start + i] * known[start + j]
+                total += known[start + _ORDER - i] * known[start + _ORDER - j]
+            sums[row, column] = sums[column, row] = total
+    sums[_ORDER, _ORDER] = 2 * stretches
     for i in range(_ORDER):  # With fewer tones than it could hold, the equations are singular.
         sums[i, i] *= 1 + 1e-9
     for i in range(size):
-        for other in range(size):
-            share = sums[other, i] / sums[i, i] * (other != i)
+        for other in range(i + 1, size):
+            share = sums[other, i] / sums[i, i]
             for j in range(size + 1):
                 sums[other, j] -= share * sums[i, j]
-    return sums[:size, size] / np.diag(sums)[:size]
+    for i in range(size - 1, -1, -1):
+        left = sums[i, size]
+        for j in range(i + 1, size):
+            left -= sums[i, j] * weights[j]
+        weights[i] = left / sums[i, i]
 
 
 @exactly
@@ -74,37 +88,44 @@ def _continue(signal: Floats, weights: Floats) -> float:
     for step in range(reach):
         after, before = reach + _KEPT + step, reach - 1 - step
         later = earlier = weights[_ORDER]
-        for i in range(_ORDER):
-            later += weights[i] * signal[after - _ORDER + i]
-            earlier += weights[i] * signal[before + _ORDER - i]
+        for i in range(_ORDER):  # Unsigned, so that no index is tested for counting from the end.
+            later += weights[i] * signal[np.uint64(after - _ORDER + i)]
+            earlier += weights[i] * signal[np.uint64(before + _ORDER - i)]
         signal[after], signal[before] = later, earlier
         largest = max(largest, abs(later), abs(earlier))
     return largest
 
 
 @compiled
-def mean_square(window: Floats, mean: float, smoother: Floats, meter: Floats) -> float:
-    block, signal = smoother.shape[1], np.zeros(meter.shape[1])
+def room_for(meter: Floats) -> Room:
+    signal, weights = np.empty(meter.shape[1]), np.empty(_ORDER + 1)
+    return signal, np.empty(len(signal), np.float32), np.empty((_ORDER + 2, _ORDER + 2)), weights
+
+
+@unallocating
+def mean_square(window: Floats, mean: float, smoother: Floats, meter: Floats, room: Room) -> float:
+    block, (signal, continued, sums, weights) = len(smoother) // 3, room
     if len(window) < BLOCKS * block:
         return 0.0
-    known, taps = signal[(len(signal) - _KEPT) // 2 :][:_KEPT], smoother.ravel()
+    known, peak = signal[(len(signal) - _KEPT) // 2 :][:_KEPT], 0.0
     for at in range(_KEPT):
         part, total = window[at * block : (at + 3) * block], np.float32(0)
-        for i in range(len(taps)):
-            total += taps[i] * np.float32(part[i] - mean)
-        known[at] = total
-    peak = np.abs(known).max()
+        for i in range(len(smoother)):
+            total += smoother[i] * np.float32(part[i] - mean)
+        known[at], peak = total, max(peak, abs(float(total)))
     if peak == 0:
         return 0.0
-    weights = _predictor(known)
-    if not np.isfinite(weights.sum()):
+    _fit_predictor(known, sums, weights)
+    if not np.isfinite(weights[0]):  # It is found last, from all the others.
         weights[:] = 0
     for attempt in range(9):
         if _continue(signal, weights) <= _RUNAWAY * peak:
             break
         for i in range(_ORDER):
             weights[i] *= (1 - 0.005 * 2**attempt) ** (_ORDER - i)
-    power, continued = 0.0, signal.astype(np.float32)
+    for i in range(len(signal)):
+        continued[i] = signal[i]
+    power = 0.0
     for row in range(len(meter)):
         output = np.float32(0)
         for i in range(len(continued)):

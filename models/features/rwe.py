@@ -8,7 +8,7 @@ import numpy as np
 import pywt
 
 from brinell.core.records import Floats
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import unallocating
 
 Taps = tuple[np.float32, ...]
 
@@ -25,7 +25,7 @@ def band_names(length: int, wavelet: str, levels: int) -> list[str]:
     return [f"a{levels}", *(f"d{level}" for level in range(levels, 0, -1))] if levels else []
 
 
-@compiled
+@unallocating
 def _split(signal: Floats, lead: int, even: Floats, odd: Floats) -> None:
     """Deal a wrapped signal into two phases, so that the filters read consecutive memory."""
     count = len(signal)
@@ -38,11 +38,16 @@ def _split(signal: Floats, lead: int, even: Floats, odd: Floats) -> None:
         inner_even[i], inner_odd[i] = inner[2 * i], inner[2 * i + 1]
     for edge in (range(first), range(first + pairs, len(even))):
         for i in edge:
-            even[i] = signal[min((2 * i - lead) % period, count - 1)]
-            odd[i] = signal[min((2 * i + 1 - lead) % period, count - 1)]
+            at = 2 * i - lead
+            while at < 0:  # Division is slower than these few turns.
+                at += period
+            while at >= period:
+                at -= period
+            even[i] = signal[min(at, count - 1)]
+            odd[i] = signal[min(at + 1, count - 1) if at + 1 < period else 0]
 
 
-@compiled
+@unallocating
 def relative_energy(window: Floats, low: Taps, high: Taps, work: Floats, out: Floats) -> None:
     """Fill `out` with A, then D from the last level to the first. `work` is [3, samples + taps]."""
     phases = len(low) // 2
@@ -51,18 +56,18 @@ def relative_energy(window: Floats, low: Taps, high: Taps, work: Floats, out: Fl
         half = (len(signal) + 1) // 2
         even, odd, smooth = work[0, : half + phases], work[1, : half + phases], work[2, :half]
         _split(signal, phases - 1, even, odd)
-        energy = 0.0
+        energy = np.float32(0)
         for i in range(half):
             slow = fast = np.float32(0)
             for tap in range(phases):
                 slow += low[2 * tap] * even[i + tap] + low[2 * tap + 1] * odd[i + tap]
                 fast += high[2 * tap] * even[i + tap] + high[2 * tap + 1] * odd[i + tap]
             smooth[i] = slow
-            energy += float(fast * fast)
+            energy += fast * fast
         out[level] = energy
         total += energy
         signal = smooth
-    energy = 0.0
+    energy = np.float32(0)
     for i in range(len(signal)):
         energy += signal[i] * signal[i]
     out[0] = energy

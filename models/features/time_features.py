@@ -8,7 +8,7 @@ samples that repeat the window's highest or lowest value.
 import numpy as np
 
 from brinell.core.records import Floats
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import unallocating
 
 NAMES = (
     "mean",
@@ -27,7 +27,7 @@ NAMES = (
 MEAN, VARIANCE = 0, 1
 
 
-@compiled
+@unallocating
 def _extremes(window: Floats, lanes: Floats) -> tuple[float, float]:
     """Running extremes in independent lanes, since a single pair would not vectorise."""
     width = len(lanes) // 2
@@ -44,7 +44,7 @@ def _extremes(window: Floats, lanes: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-@compiled
+@unallocating
 def time_features(window: Floats, lanes: Floats, out: Floats, standard: Floats) -> bool:
     """Fill `out` in the order of `NAMES`, and `standard` with the window at mean 0, variance 1.
 

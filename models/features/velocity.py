@@ -118,6 +118,7 @@ def velocities(
 ) -> None:
     """Replace each row's factor, its last column."""
     lines, smoother, meters = weights
+    room = low_band.room_for(meters[0])
     for row in range(len(spectra)):
         factor, variance = features[row, -1], features[row, VARIANCE]
         integrates, high = int(factor < 0), np.float32(0)
@@ -126,5 +127,6 @@ def velocities(
             high += weight[line] * (parts[2 * line] ** 2 + parts[2 * line + 1] ** 2)
         window, low = samples[spans[0][row] : spans[1][row]], 0.0
         if factor and variance > 0:
-            low = low_band.mean_square(window, features[row, MEAN], smoother, meters[integrates])
+            mean, meter = features[row, MEAN], meters[integrates]
+            low = low_band.mean_square(window, mean, smoother, meter, room)
         features[row, -1] = np.sqrt(high * variance + low) * abs(factor) if factor else np.nan

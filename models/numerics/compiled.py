@@ -15,6 +15,14 @@ def compiled(function: F) -> F:
     return _kernel(function, fastmath={"reassoc", "contract"})
 
 
+def unallocating(function: F) -> F:
+    """As `compiled`, for a kernel that makes no array and returns none.
+
+    It counts no references, which for short slices costs as much as the arithmetic.
+    """
+    return _kernel(function, fastmath={"reassoc", "contract"}, _nrt=False)
+
+
 def exactly(function: F) -> F:
     """In the order written, so that a result cannot depend on its place in a vector."""
     # Left unsaid, it would be taken over from whichever kernel happens to call this one first.
