@@ -20,6 +20,7 @@ from brinell.connectors.spool.writer import SpoolWriter
 from brinell.connectors.state_folder import StateFolder
 from brinell.connectors.web import server
 from brinell.core.errors import InputError
+from brinell.core.outcomes import Event
 from brinell.core.settings.plant import Plant
 from brinell.flows import gateway as flow
 from brinell.models.profile import Profile
@@ -69,6 +70,12 @@ def _serving(plant: Plant, pipeline: Pipeline, serving: Serving) -> Iterator[Non
 def open_spool(plant: Plant, state: StateFolder, name: str, pipeline: Pipeline) -> closing[Spool]:
     pipeline.spools.append(Spool(state.spool(name), plant.spool_megabytes))
     return closing(pipeline.spools[-1])
+
+
+def sync_spools(pipeline: Pipeline, _: list[Event]) -> None:
+    """Before events are told, so that a power cut cannot take the samples that they rest on."""
+    for spool in pipeline.spools:
+        spool.sync()
 
 
 @contextmanager

@@ -14,10 +14,11 @@ from brinell.connectors.outputs import evidence
 from brinell.connectors.store.export import export_summaries
 from brinell.connectors.store.reader import EVER, reading_store
 from brinell.connectors.store.schema import CHUNK_WINDOWS, Shape, Tier
-from brinell.connectors.store.shares import DAY, expected_spans
+from brinell.connectors.store.shares import expected_spans
 from brinell.connectors.store.writer import StoreWriter
 from brinell.core.events import identify
 from brinell.core.outcomes import Event
+from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, Verdicts
 from brinell.core.settings.retention import Retention
 from processes import wait_for

@@ -1,11 +1,25 @@
+import shutil
 import sqlite3
+import time
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from brinell.connectors.inputs.wire import Codec
-from brinell.connectors.spool.queue import Spool
+from brinell.connectors.spool import bundles
+from brinell.connectors.spool.log import SpoolLog
+from brinell.connectors.spool.queue import SYNC_SECONDS, Spool
+from brinell.connectors.spool.writer import SpoolWriter
 from brinell.connectors.state_folder import StateFolder
 from brinell.core.errors import InputError
+from brinell.core.records import SECOND, Block, Receipt
 from support import blocks, hum, profile
 
 CODEC = Codec({"m": profile(), "n": profile("n")})
@@ -54,3 +68,93 @@ def test_it_needs_nothing_of_a_recent_sqlite(tmp_path):
     spool.publish(blocks(hum(2), 256), CODEC)
     assert any("sequences" in each for each in statements)
     assert not any("RETURNING" in each or "ON CONFLICT" in each for each in statements)
+
+
+def one_box(folder):
+    spool = Spool(folder / "spool", 10)
+    return spool, SpoolLog(spool)
+
+
+def readings(first, count):
+    return [
+        Block("mn"[at % 2], "s", at * SECOND, np.full((2, 1), at, np.int16))
+        for at in range(first, first + count)
+    ]
+
+
+def after_a_cut(folder, *lost):
+    """The files as they are now, though their spool is still open, less those that were lost."""
+    copy = shutil.copytree(folder, mkdtemp(dir=folder.parent), dirs_exist_ok=True)
+    for name in lost:
+        (Path(copy) / name).unlink()
+    return Spool(Path(copy) / "spool", 10)
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.text(max_size=3), st.binary(max_size=9)), min_size=32, max_size=60),
+    st.integers(1, 2**60),
+)
+def test_a_bundle_gives_back_any_messages_in_order(messages, first):
+    entries = [(position, *each) for position, each in enumerate(messages, first)]
+    (row,) = bundles.rows_of(entries)
+    assert (bundles.entries_of(row), bundles.count_of(row)) == (entries, len(entries))
+
+
+def test_a_crash_loses_nothing_that_was_read_and_repeats_nothing(tmp_path):
+    spool, log = one_box(tmp_path)
+    read, rng = [], np.random.default_rng(0)
+    for _ in range(25):
+        spool.publish(readings(len(read), rng.integers(1, 40)), CODEC)
+        if rng.random() < 0.3:
+            spool.sync()
+        while payloads := log.fetch(rng.integers(600), 0):
+            read += payloads
+        with closing(after_a_cut(tmp_path)) as again:
+            assert [payload for _, _, payload in again.read(0)] == read
+            assert again.count() == spool.count() == len(read)
+            again.publish(readings(0, 1), CODEC)
+            sequence = [number for machine, number in numbers(again) if machine == "m"]
+            assert sequence == list(range(1, len(sequence) + 1))
+    assert spool.database.value("SELECT count(*) FROM messages") < len(read) / 2
+
+
+def test_a_power_cut_loses_only_what_nothing_depends_on(tmp_path, monkeypatch):
+    spool, log = one_box(tmp_path)
+    writer, now = SpoolWriter(spool, CODEC), time.monotonic()
+
+    def later():
+        monkeypatch.setattr(time, "monotonic", lambda: now + 2 * SYNC_SECONDS)
+        log.fetch(0, 0)
+
+    acknowledge, command = partial(writer.write, [Receipt("m", 0)]), partial(spool.append, [])
+    for turn, depend in enumerate([log.snapshot, acknowledge, command, later]):
+        writer.write(readings(50 * turn, 50))
+        with closing(after_a_cut(tmp_path, "spool-recent")) as again:
+            assert again.newest() == 50 * turn
+        depend()
+        with closing(after_a_cut(tmp_path, "spool-recent")) as again:
+            assert again.newest() == 50 * (turn + 1)
+
+
+def test_a_torn_batch_is_left_out_with_all_after_it(tmp_path):
+    (spool, _), file = one_box(tmp_path), tmp_path / "spool-recent"
+    spool.publish(readings(0, 5), CODEC)
+    whole = file.stat().st_size
+    for first in (5, 10):
+        spool.publish(readings(first, 5), CODEC)
+    with file.open("r+b") as torn:
+        torn.seek(whole + 12)
+        torn.write(bytes(8))
+    assert after_a_cut(tmp_path).newest() == 5
+
+
+def test_a_rename_reaches_into_bundles(tmp_path):
+    spool, _ = one_box(tmp_path)
+    spool.publish(readings(0, 100), CODEC)
+    spool.rename("m", "pump")
+    codec = Codec({"pump": profile("pump"), "n": profile("n")})
+    spool.publish([replace(readings(0, 1)[0], machine="pump")], codec)
+    found = [(machine, codec.decode(payload)) for _, machine, payload in spool.read(0)]
+    assert [machine for machine, _ in found] == [each.machine for _, each in found]
+    assert [each.sequence for machine, each in found if machine == "pump"] == list(range(1, 52))

@@ -4,13 +4,14 @@ from collections import deque
 from contextlib import suppress
 
 from brinell.connectors.database import StorageError
-from brinell.connectors.spool.queue import Entry, Spool
+from brinell.connectors.spool.queue import SYNC_SECONDS, Entry, Spool
 from brinell.core.records import State
 
 
 class SpoolLog:
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
+        spool.defer_syncs()
         self._position = self.lag = self.expired = 0
         self._entries: list[Entry] = []
         # Bytewax does not say when a snapshot is on disk. It has read on only after finishing the
@@ -22,6 +23,8 @@ class SpoolLog:
             self._position = self._snapshots[0] = state["position"]
 
     def fetch(self, size: int, wait: float) -> list[bytes]:
+        with suppress(StorageError):  # The publisher reports it.
+            self._spool.sync(SYNC_SECONDS)
         self._entries = self._spool.read(self._position, size, wait)
         if self._entries:
             self._position = self._entries[-1][0]
@@ -32,6 +35,7 @@ class SpoolLog:
         return f"the spool at {self._entries[index][0]}"
 
     def snapshot(self) -> State:
+        self._spool.sync()  # Or a power cut could leave the spool behind the snapshot.
         self._snapshots.append(self._position)
         with suppress(StorageError):  # They go next time.
             self._spool.discard_through(self._snapshots[0])

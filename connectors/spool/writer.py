@@ -40,6 +40,8 @@ class SpoolWriter:
                 self._spool.publish(self._held[:count], self._codec)
                 self._size -= sum(map(_size, self._held[:count]))
                 del self._held[:count]
+            if self.failing or self.receipts < self._receipts_seen:
+                self._spool.sync()  # The sender forgets what is acknowledged.
         except StorageError as error:
             if not self.failing:
                 log.error("%s. Samples wait in memory until it can be written", error)

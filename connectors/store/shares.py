@@ -11,12 +11,12 @@ import numpy as np
 from brinell.connectors.store.held import HELD_SECONDS
 from brinell.connectors.store.rounding import FEWEST_WINDOWS
 from brinell.connectors.store.schema import CHUNK_WINDOWS, ROW_BYTES, Shape, Tier
+from brinell.core.quantities import DAY
 from brinell.core.settings.retention import Retention
 from brinell.models.profile import Profiles
 
 SHARES = {Tier.WHOLE: 0.35, Tier.KEPT: 0.1, Tier.MINUTE: 0.1, Tier.HOUR: 0.4, Tier.EVENTS: 0.05}
 SECONDS = {Tier.MINUTE: 60, Tier.HOUR: 3600}
-DAY = 86_400
 _MINUTES_DAYS = 365
 """Beyond this, minutes would slow a machine's page and show nothing that hours do not."""
 _PAGE_FILL = 0.9
