@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from plants import modelled, ports_of, write_plant
 from processes import BRINELL, brinell, fetch, free_port, metric, post, wait_for
 from support import ROOT, program
 
@@ -196,25 +197,40 @@ def test_any_name_of_a_machine_stays_text_in_a_query(tmp_path):
     run("promtool", "test", "rules", tmp_path / "test.yml")
 
 
-def test_every_panel_has_a_unit_and_data_from_the_demo(kafka, start, tmp_path):
-    port, web = free_port(), free_port()
+def test_the_demo_runs_through_a_broker(kafka, start):
+    port = free_port()
     demo = start(BRINELL, "demo", "--port", port, "--kafka", kafka["bootstrap"])
     demo.says("Publishing")
-    gateway = re.search(r"Metrics: http://(\S+)/metrics", demo.output)[1]
-    scrape = {
-        "job_name": "brinell",
-        "static_configs": [{"targets": [f"127.0.0.1:{port}", gateway]}],
-    }
+    wait_for(lambda: metric(port, "brinell_windows_total"), "windows")
+    demo.stops_cleanly()
+
+
+def test_every_panel_has_a_unit_and_data_from_a_failing_pump(kafka, start, tmp_path):
+    # A remaining life shows only while the fault grows. If the scrapes miss that, it comes again.
+    fault = {"fault_at": "7s", "fault_growth": "6s", "fault_lasts": "12s", "fault_every": "24s"}
+    pump = modelled(fault="outer", **fault) | {"rpm": 1480}
+    pump["bearings"] = {"drive_end": {"count": 9, "ball": 7.94, "pitch": 39.04}}
+    # An ISO zone takes long windows, and a quick warm-up takes many.
+    pump["sensors"]["vibration"]["window"] = {"length": 2048, "step": 512}
+    plant = write_plant(tmp_path, {"demo": {"machines": {"pump": pump}}}, kafka=kafka)
+    (port, gateway_port), web = ports_of(plant, "demo"), free_port()
+    targets = [f"127.0.0.1:{each}" for each in (port, gateway_port)]
+    scrape = {"job_name": "brinell", "static_configs": [{"targets": targets}]}
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
     (tmp_path / "prometheus.yml").write_text(json.dumps(config))
     start(program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb",
           f"--web.listen-address=127.0.0.1:{web}")  # fmt: skip
-    demo.says("Wear is critical", 120)
-    assert metric(port, "brinell_events_total", kind="warmup_done") == 3
+    monitor, gateway = (start(BRINELL, role, plant) for role in ("run", "gateway"))
+    gateway.says("Publishing")
+    wait_for(lambda: metric(port, "brinell_watching"), "the monitor")
+    wait_for(lambda: '"health":"up"' in fetch(web, "/api/v1/targets?state=active"), "a scrape")
+    start(BRINELL, "simulate", plant)
+    monitor.says("Wear is critical", 120)
+    assert metric(port, "brinell_events_total", kind="warmup_done") == 1
     assert metric(port, "brinell_incidents_total") == 1
-    brinell(
-        "label", "pump", "Outer race", "--fault", "--url", f"http://127.0.0.1:{port}", check=True
-    )
+    incident = re.search(r"incident_opened (\w+)", monitor.output)[1]
+    naming = "pump", "Outer race", "--fault", "--incident", incident
+    brinell("label", *naming, "--plant", plant, check=True)
     wait_for(lambda: metric(port, "brinell_label_info"), "the name")
     run("promtool", "check", "metrics", input=fetch(port, "/metrics"))
 
@@ -240,4 +256,4 @@ def test_every_panel_has_a_unit_and_data_from_the_demo(kafka, start, tmp_path):
             wait_for(partial(has_data, as_grafana_would(query, "pump")), query, 90)
             asked += 1
     assert asked > 40
-    demo.stops_cleanly()
+    monitor.stops_cleanly()
