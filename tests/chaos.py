@@ -26,7 +26,7 @@ from brinell.connectors.spool.queue import Spool
 from brinell.connectors.store.reader import reading_store
 from brinell.core import events
 from brinell.core.records import SECOND, Block
-from plants import modelled, ports_of, topic, write_plant
+from plants import modelled, ports_of, ring, topic, write_plant
 from processes import (
     BRINELL,
     Receiver,
@@ -46,6 +46,9 @@ COMES_AND_GOES = {"fault": "outer", "fault_at": "12s", "fault_growth": "1s", "fa
 BY_ARRIVAL = "machine_silent", "machine_heard"
 """Kinds of event that depend on when data comes, and so on the faults."""
 YEAR = 365 * 86_400
+RATE = 1600
+"""Low enough for a busy computer to poll several lines at once."""
+EXACT = {"round_features": False}
 
 
 class Line:
@@ -58,6 +61,8 @@ class Line:
         machines = {
             f"m{n}": modelled(n, **COMES_AND_GOES, fault_every=f"{13 + 4 * n}s") for n in (1, 2, 3)
         }
+        for device, machine in enumerate(machines.values(), 1):
+            machine["sensors"]["vibration"] = ring(RATE, 128, device, x=0.0005)
         levels = {"oil": {"address": 10, "unit": "degC", "scale": 0.01}, "flow": {"address": 11}}
         polled = {"bus": "b", "device_id": 4, "rate": 10, "channels": levels}
         machines["edited"] = {"warmup": 40, "sensors": {"s": polled}}
@@ -66,6 +71,7 @@ class Line:
             folder,
             {"a": {"machines": machines}},
             **tables,
+            retention=EXACT,
             **({"kafka": self.kafka} if broker else {}),
         )
         self.port, self._gateway_port = ports_of(self.plant)
@@ -116,7 +122,7 @@ class Line:
 
     def suffer(self, fault):
         wait_for(self._running, "the monitor", 120)
-        time.sleep(self.random.uniform(0, 2.5))
+        time.sleep(self.random.uniform(0, 1.5))  # Snapshots are a second apart.
         self.done[fault] += 1
         getattr(self, fault)()
         self.revive()
@@ -141,6 +147,19 @@ class Line:
 
     def kill_gateway(self):
         self._gateway.stop(signal.SIGKILL)
+
+    def freeze_monitor(self):
+        with suppress(psutil.NoSuchProcess):  # A clock step may have ended a cluster.
+            first = psutil.Process(self._monitor.popen.pid)
+            self._freeze(self.random.choice(first.children() or [first]))
+
+    def freeze_devices(self):
+        self._freeze(psutil.Process(self._simulator.popen.pid))
+
+    def _freeze(self, process):
+        process.suspend()
+        time.sleep(self.random.uniform(0.2, 2))
+        process.resume()
 
     def rescale(self):
         self._monitor.stop()
@@ -188,7 +207,7 @@ class Line:
         """A machine comes or goes, a limit changes, and so do the channels of one machine."""
         self._monitor.stop()
         tables = tomllib.loads(self.plant.read_text())
-        tables["retention"] = {"days": self.random.randint(1, 99)}
+        tables["retention"] = EXACT | {"days": self.random.randint(1, 99)}
         machines = tables["lines"]["a"]["machines"]
         if not machines.pop("spare", None):
             absent = {"bus": "b", "device_id": 9, "rate": 0.1, "channels": {"t": {"address": 0}}}
@@ -218,6 +237,9 @@ class Line:
         for path in (each for each in (copy / "a").iterdir() if not each.name.startswith(gateways)):
             shutil.move(path, self.state)
         if since:
+            # Given at once, a command must not take the number of the one that is to return.
+            wait_for(lambda: self.revive() or status(self.port, "/healthz"), "the monitor", 120)
+            assert self._command(30) != since
             logged = f"/api/command?number={since}"
             wait_for(
                 lambda: self._running() and status(self.port, logged) == 200, "the command", 120
@@ -243,6 +265,9 @@ class Line:
             return reply.json().get("number")
         return None
 
+    def command(self):
+        self._command(30)
+
     def command_and_kill(self):
         for timeout in (30, 30, self.random.uniform(0.02, 1)):
             self._command(timeout)
@@ -267,13 +292,6 @@ class Line:
                 "the gateway's spool",
             )
             self._gateway.stops_cleanly()
-        self._drain_and_stop()
-        if not self.kafka:
-            # A sample that reaches the spool as the monitor stops is judged after the next start.
-            wait_for(self._running, "the monitor", 120)
-            self._drain_and_stop()
-
-    def _drain_and_stop(self):
         seen = []
         while len(seen) < 10 or len(set(seen[-10:])) > 1 or self._undelivered():
             seen.append(metric(self.port, "brinell_windows_total"))
@@ -366,5 +384,5 @@ def _gaps(spooled):
         missed = block.time - following.get(block.machine, block.time)
         assert block.after_gap or abs(missed) < 0.05 * SECOND
         gaps += missed > 0.05 * SECOND
-        following[block.machine] = block.time + block.samples.shape[1] * SECOND // 6400
+        following[block.machine] = block.time + block.samples.shape[1] * SECOND // RATE
     return gaps

@@ -23,25 +23,29 @@ EVERYWHERE = [
 ON_KAFKA = ["kill_gateway", "restart_broker", "corrupt"]
 ON_ONE_BOX = ["clock_leaps_ahead", "clock_steps_back", "edit_plant"]
 """The full form has these on Kafka too."""
+WITHOUT_RESTART = 4 * ["command"] + 3 * ["freeze_monitor", "freeze_devices"]
+"""Only in the full form."""
+
+
+def plan(line):
+    faults = EVERYWHERE + ON_KAFKA * bool(line.kafka) + ON_ONE_BOX * (FULL or not line.kafka)
+    if not line.own_disk:
+        assert not FULL, "a full disk takes root, to mount a small one"
+        faults.remove("fill_disk")
+    if FULL:
+        faults += WITHOUT_RESTART
+        faults = 5 * faults + ["long_outage"] if line.kafka else 8 * faults
+    line.random.shuffle(faults)
+    first, count = len(faults) // 3, len(faults) // (6 if FULL else 3)
+    cluster = ["rescale", "kill_monitor", *faults[first : first + count], "rescale"]
+    return faults[:first] + cluster + faults[first + count :]
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + ROUNDS))
 @pytest.mark.parametrize("mode", ["kafka", "one box"])
 def test_nothing_is_lost_or_told_differently(mode, seed, own_broker, start, tmp_path):
     with closing(Line(start, tmp_path, seed, own_broker if mode == "kafka" else None)) as line:
-        faults = EVERYWHERE + ON_KAFKA * bool(line.kafka) + ON_ONE_BOX * (FULL or not line.kafka)
-        if not line.own_disk:
-            assert not FULL, "a full disk takes root, to mount a small one"
-            faults.remove("fill_disk")
-        faults = (
-            faults * (4 if line.kafka else 6) + ["long_outage"] * bool(line.kafka)
-            if FULL
-            else faults
-        )
-        line.random.shuffle(faults)
-        third = len(faults) // 3
-        faults[third:third] = ["rescale", "kill_monitor"]
-        faults.insert(-third, "rescale")
+        faults = plan(line)
         line.warm_up()
         for fault in faults:
             line.suffer(fault)
