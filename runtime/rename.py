@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 
 from brinell.connectors import snapshots
 from brinell.connectors.database import Database
-from brinell.connectors.inputs.wire import renamed
 from brinell.connectors.spectra import archive
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.state_folder import StateFolder
@@ -49,7 +48,7 @@ def rename(plant: Plant, line: str, old: str, new: str, replace: bool = False) -
         with closing(
             Spool(state.spool("commands" if plant.kafka else "signals"), plant.spool_megabytes)
         ) as spool:
-            _rename_messages(spool.database, old, new)
+            spool.rename(old, new)
         archive.rename(state.path, old, new)
         if old in stored:
             _rename_history(store, old, new)
@@ -59,14 +58,6 @@ def rename(plant: Plant, line: str, old: str, new: str, replace: bool = False) -
 
 def _is_stored(store: Database, machine: str) -> bool:
     return any(store.value(f"SELECT 1 FROM {t} WHERE machine = ?", machine) for t in _OF_MACHINES)
-
-
-def _rename_messages(spool: Database, old: str, new: str) -> None:
-    with spool.transaction() as db:
-        db.create_function("renamed", 2, renamed)
-        waiting = "UPDATE messages SET machine = ?2, payload = renamed(payload, ?2)"
-        db.execute(f"{waiting} WHERE machine = ?1", [old, new])
-        db.execute("UPDATE OR REPLACE sequences SET machine = ?2 WHERE machine = ?1", [old, new])
 
 
 def _rename_history(store: Database, old: str, new: str) -> None:
