@@ -22,6 +22,7 @@ from kafka import KafkaProducer
 from brinell.connectors.inputs.wire import Codec, RejectedError
 from brinell.connectors.model_file import load_line
 from brinell.connectors.plant_file import load_plant
+from brinell.connectors.spool.bundles import entries_of
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.store.reader import reading_store
 from brinell.core import events
@@ -86,10 +87,10 @@ class Line:
             closing(Spool(self.state / "signals.sqlite", 1)) as spool,
             spool.database.transaction() as db,
         ):
-            db.execute("CREATE TABLE spooled (payload BLOB)")
+            db.execute("CREATE TABLE spooled (position, machine, payload)")
             db.execute(
                 "CREATE TRIGGER copy AFTER INSERT ON messages"
-                " BEGIN INSERT INTO spooled VALUES (new.payload); END"
+                " BEGIN INSERT INTO spooled VALUES (new.position, new.machine, new.payload); END"
             )
 
     def warm_up(self):
@@ -305,9 +306,8 @@ class Line:
     def verify(self):
         profiles = load_line(load_plant(self.plant), "a")
         with closing(sqlite3.connect(self.state / "signals.sqlite")) as db:
-            spooled = [
-                payload for (payload,) in db.execute("SELECT payload FROM spooled ORDER BY rowid")
-            ]
+            rows = db.execute("SELECT * FROM spooled ORDER BY rowid")
+            spooled = [payload for row in rows for _, _, payload in entries_of(row)]
         payloads = topic(self.kafka, "a.signals") if self.kafka else spooled
         assert set(spooled) <= set(payloads)
         messages, codec = [], Codec(profiles)
