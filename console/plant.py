@@ -1,5 +1,6 @@
 """The list of machines, of one line or of all. Each line's monitor sums up its own."""
 
+import heapq
 import ssl
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import get_args
 
 import httpx
 
-from brinell.console.summary import STATES, summarise
+from brinell.console.summary import STATES, state_of, summarise
 from brinell.console.views import Views
 from brinell.core.records import State
 from brinell.core.settings.plant import Criticality
@@ -34,36 +35,50 @@ class Filter:
     criticality: str = ""
     line: str = ""
 
-    def admits(self, machine: State) -> bool:
+    def admits(self, name: str, state: str, criticality: str, is_open: bool) -> bool:
         return (
-            self.q.casefold() in machine["machine"].casefold()
-            and self.state in ("", machine["state"], OPEN if machine.get("incident") else "")
-            and self.criticality in ("", machine["criticality"])
-            and self.line in ("", machine["line"])
+            self.q.casefold() in name.casefold()
+            and self.state in ("", state, OPEN if is_open else "")
+            and self.criticality in ("", criticality)
         )
+
+
+def _urgency(name: str, state: str, criticality: str) -> tuple[int, int, str]:
+    # A state that only a newer release knows must not sink out of sight.
+    return _RANKS.get(state, 0), CRITICALITIES.index(criticality), name
 
 
 def _most_urgent(machines: list[State]) -> list[State]:
     def urgency(each: State) -> tuple[int, int, str]:
-        # A state that only a newer release knows must not sink out of sight.
-        rank = _RANKS.get(each["state"], 0)
-        return rank, CRITICALITIES.index(each["criticality"]), each["machine"]
+        return _urgency(each["machine"], each["state"], each["criticality"])
 
     return sorted(machines, key=urgency)[:MAX_ROWS]
 
 
 def overview(views: Views, wanted: Filter) -> State:
     """This line's counts, and the most urgent of its machines that match."""
-    line, machines = views.live_status.line, []
-    for entry in views.live_status.entries.values():
-        machines.append(summarise(entry))
-        machines[-1] |= {"line": line, "criticality": entry.profile.machine.criticality}
-    matching = list(filter(wanted.admits, machines))
-    views.add_who_acknowledged(shown := _most_urgent(matching))
+    line, entries = views.live_status.line, views.live_status.entries
+    counts, opened, matching = Counter[str](), 0, []
+    for name, entry in entries.items():
+        last, criticality = entry.state, entry.profile.machine.criticality
+        state, is_open = (
+            state_of(entry, last, entry.age(last)[1]),
+            bool(last and last.status.incident),
+        )
+        counts[state] += 1
+        opened += is_open
+        if wanted.line in ("", line) and wanted.admits(name, state, criticality, is_open):
+            matching.append(_urgency(name, state, criticality))
+    # Only the rows that are shown are put into words, which is most of the work.
+    shown = [
+        summarise(entries[name]) | {"line": line, "criticality": CRITICALITIES[place]}
+        for _, place, name in heapq.nsmallest(MAX_ROWS, matching)
+    ]
+    views.add_who_acknowledged(shown)
     return {
         "line": line,
-        "counts": Counter(each["state"] for each in machines),
-        "open": sum(bool(each.get("incident")) for each in machines),
+        "counts": counts,
+        "open": opened,
         "matching": len(matching),
         "machines": shown,
     }

@@ -39,10 +39,10 @@ def summarise(entry: Entry) -> State:
     facts = {"machine": entry.profile.name, "age_seconds": round(age, 1), "silent": silent}
     failure = entry.failure and f"Not fully judged: {entry.failure}"
     if failure and not state:
-        return facts | {"state": "failed", "note": failure}
+        return facts | {"state": state_of(entry, state, silent), "note": failure}
     if not state:
         note = "Nothing has come from it yet. Is its gateway running?" if silent else ""
-        return facts | {"state": "silent" if silent else "waiting", "note": note}
+        return facts | {"state": state_of(entry, state, silent), "note": note}
     status, channels = state.status, entry.profile.layout.channels
     broken = [name for name, fault in zip(channels, state.faults, strict=True) if fault]
     spots = {k: v for k, v in state.blind_spots.items() if k != Blindness.SENSOR_FAULT}
@@ -63,7 +63,7 @@ def summarise(entry: Entry) -> State:
         found
         | facts
         | {
-            "state": "shelved" if shelved else _state(state, silent, bool(broken), bool(failure)),
+            "state": state_of(entry, state, silent),
             "note": ". ".join(note for note in notes if isinstance(note, str) and note),
             "shelved_until": show_time(status.shelved_until, True)
             if status.shelved_until
@@ -98,17 +98,21 @@ def _findings(state: MachineState, silent: bool) -> State:
     return found
 
 
-def _state(state: MachineState, silent: bool, broken: bool, failed: bool) -> str:
-    status = state.status
+def state_of(entry: Entry, state: MachineState | None, silent: bool) -> str:
+    """One of `STATES`."""
+    if not state:
+        return "failed" if entry.failure else "silent" if silent else "waiting"
+    if (status := state.status).shelved_until > time.time_ns():
+        return "shelved"
     stage = state.measures.get(STAGE.name)
     unheeded = status.level and not status.acknowledged
     applies = {
         "worsening": unheeded and status.level > 1 and state.alarm,
         "critical": stage == Stage.CRITICAL,
         "incident": unheeded,
-        "failed": failed,
+        "failed": entry.failure,
         "silent": silent,
-        "sensor": broken,
+        "sensor": any(state.faults),
         "unjudged": Blindness.SHORT_RUNS in state.blind_spots,
         "acknowledged": status.level,
         "degraded": stage == Stage.DEGRADED,
