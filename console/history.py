@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brinell.console import plot_data
-from brinell.console.trends import trends_of
+from brinell.console.trends import NORMAL_WINDOWS, trends_of
 from brinell.core.outcomes import Assessed, Event, EventKind, MachineState, Outcome
-from brinell.core.records import State
+from brinell.core.records import Ints, State
 from brinell.models.analyses.diagnosis.scheduler import DIAGNOSED
 from brinell.models.analyses.iso_zones import ZONE
 from brinell.models.analyses.prognosis.wear import STAGE
@@ -19,12 +19,11 @@ from brinell.models.profile import Profile, Profiles
 
 MAX_POINTS = 1500
 MAX_EVENTS, MAX_ROUTINE_EVENTS = 200, 12
-"""Of each kind, so that a year of starts and stops cannot crowd out an incident."""
+"""Of each kind, so that a year of sensor faults cannot crowd out an incident."""
 MAX_DIAGNOSES = 8
 """The latest are plotted. Those before them are only listed."""
+_ONLY_COUNTED = EventKind.MACHINE_STOPPED, EventKind.MACHINE_STARTED
 _ROUTINE = (
-    EventKind.MACHINE_STOPPED,
-    EventKind.MACHINE_STARTED,
     EventKind.CONDITION_FOUND,
     EventKind.SENSOR_FAULT,
     EventKind.SENSOR_RESTORED,
@@ -44,6 +43,9 @@ class History:
         self.points: dict[str, NDArray[Any]] = {}
         self.trends = trends_of(profile)
         self.levels = [each.column for each in self.trends if each.main]
+        self.normal: dict[int, Ints] = {}
+        """For each baseline, windows spread over its warm-up: their places, then their faults."""
+        self._normal_stride = 1
         self.last: MachineState | None = None
         self.diagnoses: deque[tuple[Event, State]] = deque(maxlen=MAX_DIAGNOSES)
         self._furthest: Event | None = None
@@ -67,7 +69,8 @@ class History:
             self._announced = event
             if not self._furthest or event.details["level"] > self._furthest.details["level"]:
                 self._furthest = event
-        if self.kinds[event.kind] <= (MAX_ROUTINE_EVENTS if event.kind in _ROUTINE else MAX_EVENTS):
+        most = MAX_ROUTINE_EVENTS if event.kind in _ROUTINE else MAX_EVENTS
+        if event.kind not in _ONLY_COUNTED and self.kinds[event.kind] <= most:
             self.events.append(event)
 
     @property
@@ -106,6 +109,9 @@ class History:
             "lstm_score": forecast.score if forecast else np.full(len(rows), np.nan),
             **assessed.measures,
         }
+        if not judged.all():
+            windows = np.column_stack([new["index"], rows.faults])
+            self._keep_normal(assessed.status.baseline_id, windows[~judged & rows.running])
         self.last = assessed.state()
         self.windows += len(rows)
         self.warmup += int((~judged).sum())
@@ -120,6 +126,14 @@ class History:
         points = {k: np.concatenate([self.points.get(k, v[:0]), v]) for k, v in new.items()}
         worst = worst_of_each(points["index"] // self.stride, points["alarm"], points["score"])
         self.points = {name: values[worst] for name, values in points.items()}
+
+    def _keep_normal(self, baseline_id: int, windows: Ints) -> None:
+        if baseline_id not in self.normal:
+            self._normal_stride = 1
+        kept = np.concatenate([self.normal.get(baseline_id, windows[:0]), windows])
+        while len(kept := kept[kept[:, 0] % self._normal_stride == 0]) > 2 * NORMAL_WINDOWS:
+            self._normal_stride *= 2
+        self.normal[baseline_id] = kept
 
 
 class Histories(dict[str, History]):

@@ -20,9 +20,17 @@ _GAP = 5
 
 
 def series(
-    layout: Layout, points: Points, trend: Trend, stored: Floats, reason: State | None = None
+    layout: Layout,
+    points: Points,
+    trend: Trend,
+    stored: Floats,
+    normal: dict[int, Floats],
+    reason: State | None,
 ) -> State:
-    """One trend of a timeline. `reason` is what an incident said of it."""
+    """One trend of a timeline.
+
+    `normal` has its values in each baseline's normal running, and `reason` what an incident said.
+    """
     shown: State = {
         "name": trend.series,
         "feature": trend.feature,
@@ -38,8 +46,16 @@ def series(
         if np.isfinite(centre).any():
             edges = np.maximum(centre - margin, least), centre, centre + margin
             shown["expected"] = [numbers(edge, 7) for edge in edges]
-    elif reason and "baseline" in reason and "forecast" not in reason:
-        shown["normal"] = reason["baseline"]
+    else:
+        ranges = np.full((len(stored), 3), np.nan)
+        for baseline_id, values in normal.items():
+            ranges[(points["baseline_id"] == baseline_id) & ~points["warmup"]] = trend.normal_range(
+                values
+            )
+        if np.isfinite(ranges).any():
+            shown["normal_range"] = [numbers(edge, 7) for edge in ranges.T]
+        if reason and "baseline" in reason and "forecast" not in reason:
+            shown["normal"] = reason["baseline"]
     if trend.series in layout.rwe_series:
         at = layout.rwe_series.index(trend.series)
         shown["bands"] = [

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from brinell.connectors.outputs.finished import features_at
 from brinell.connectors.outputs.results import REPORT
 from brinell.console import plot_data
@@ -12,7 +14,7 @@ from brinell.console.history import History
 from brinell.console.templates import PLOTLY, templates
 from brinell.console.trends import blamed
 from brinell.core.outcomes import Blindness, EventKind
-from brinell.core.records import SECOND, State
+from brinell.core.records import SECOND, Floats, State
 from brinell.models.analyses.iso_zones import ZONES
 from brinell.models.analyses.prognosis.stages import Stage
 
@@ -78,8 +80,11 @@ def _plots(folder: Path, machine: Replayed, tested: BackTest | None) -> State | 
     others = [place for place in reasons if place not in stored][:_MOST_BLAMED]
     names = [profile.layout.columns[trends[place].column].name for place in others]
     stored |= zip(others, features_at(folder, profile.name, names, points["index"]), strict=True)
+    normal = _normal_values(folder, history, [p for p in stored if trends[p].expected is None])
     series = [
-        plot_data.series(profile.layout, points, trends[place], values, reasons.get(place))
+        plot_data.series(
+            profile.layout, points, trends[place], values, normal.get(place, {}), reasons.get(place)
+        )
         for place, values in stored.items()
     ]
     opened = [each for each in history.events if each.kind == EventKind.INCIDENT_OPENED]
@@ -97,6 +102,27 @@ def _plots(folder: Path, machine: Replayed, tested: BackTest | None) -> State | 
             }
             for each in (tested.entries.get(profile.name, []) if tested else [])
         ],
+    }
+
+
+def _normal_values(
+    folder: Path, history: History, places: list[int]
+) -> dict[int, dict[int, Floats]]:
+    """Of these trends, in each baseline's warm-up."""
+    profile, windows = history.profile, history.normal
+    if not windows:
+        return {}
+    columns = [history.trends[place].column for place in places]
+    names, kept = (
+        [profile.layout.columns[at].name for at in columns],
+        np.vstack([*windows.values()]),
+    )
+    read = features_at(folder, profile.name, names, kept[:, 0])
+    read[kept[:, 1:][:, profile.layout.channel_of[columns]].T > 0] = np.nan
+    ends = np.cumsum([len(each) for each in windows.values()])[:-1]
+    return {
+        place: dict(zip(windows, np.split(values, ends), strict=True))
+        for place, values in zip(places, read, strict=True)
     }
 
 

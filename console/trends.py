@@ -6,11 +6,18 @@ import numpy as np
 
 from brinell.connectors.store.schema import Records, Shape
 from brinell.core.records import Floats, State
+from brinell.core.settings.plant import MIN_WARMUP
 from brinell.models.advisory.reasons import title
+from brinell.models.analyses.diagnosis.tones import GROWN
+from brinell.models.analyses.diagnosis.trends import LINES
 from brinell.models.analyses.iso_zones import ZONES, velocity_columns
 from brinell.models.analyses.registry import measures
 from brinell.models.features.layout import Column
 from brinell.models.profile import Profile
+
+NORMAL_WINDOWS = 500
+"""Enough of a warm-up for a trend's normal range."""
+_NORMAL_QUANTILES = 0.005, 0.5, 0.995
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,15 @@ class Trend:
 
     def read(self, stored: Floats) -> Floats:
         return np.sqrt(np.abs(stored)) if self.squared else stored
+
+    def normal_range(self, stored: Floats) -> Floats:
+        """The low edge, median and high edge of these normal windows. NaN if they are too few."""
+        known = self.read(stored[np.isfinite(stored)])
+        return (
+            np.quantile(known, _NORMAL_QUANTILES)
+            if len(known) >= MIN_WARMUP
+            else np.full(3, np.nan)
+        )
 
 
 def trends_of(profile: Profile) -> list[Trend]:
@@ -69,8 +85,20 @@ def trends_of(profile: Profile) -> list[Trend]:
                 limits | (zones if index in zoned else {}),
             )
         )
+    grown = {each.name: {"Grown": GROWN} for each in LINES.values()}
     found += [
-        Trend(0, "", each.name, each.title, "", False, False, None, {}, each.name)
+        Trend(
+            0,
+            "",
+            each.name,
+            each.title,
+            "",
+            False,
+            False,
+            None,
+            grown.get(each.name, {}),
+            each.name,
+        )
         for each in measures(profile)
         if each.title and not each.choices
     ]

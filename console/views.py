@@ -23,13 +23,15 @@ from brinell.connectors.store.writer import StoreWriter
 from brinell.console import plot_data
 from brinell.console.feature_map import feature_map
 from brinell.console.summary import summarise
-from brinell.console.trends import Trend, blamed, trends_of
+from brinell.console.trends import NORMAL_WINDOWS, Trend, blamed, trends_of
 from brinell.core.actions import Acknowledge, CallFalse, Label, Note
 from brinell.core.errors import NotFoundError
 from brinell.core.outcomes import EventKind
-from brinell.core.records import SECOND, State
+from brinell.core.records import SECOND, Floats, State
+from brinell.core.settings.plant import MIN_WARMUP
 from brinell.models.analyses.diagnosis.scheduler import DIAGNOSED
 from brinell.models.analyses.registry import event_kinds, measures
+from brinell.models.profile import Profile
 
 POINTS = 900
 _LISTED = 30
@@ -133,6 +135,11 @@ class Views:
             baselines = [store.baseline_at(name, time) for time in records["time"].tolist()]
             commands = store.commands(name)
             opened = store.events(name, [EventKind.INCIDENT_OPENED], POINTS)
+            normal = {
+                each: _normal_values(store, profile, trend, each, commands)
+                for each in set(baselines)
+                if each is not None and trend.expected is None
+            }
         if not len(records):
             return None
         features = shape.features_of(records)
@@ -143,10 +150,13 @@ class Views:
             merged = (records["condition"] == gone) & ~earlier
             points["condition"] = np.where(merged, into, points["condition"])
         points |= {"warmup": records["phase"] == Phase.WARMUP, "earlier": earlier}
+        points["baseline_id"] = np.array(baselines)
         points |= {"rwe": rwe, "predicted": rwe * np.nan, "flags": np.zeros(rwe.shape, bool)}
         past = [each for each in opened if each["nanoseconds"] <= records["time"].max()]
         reason = blamed(trends, [why for each in past for why in each["reasons"]]).get(series)
-        shown = plot_data.series(layout, points, trend, trend.stored(shape, records), reason)
+        shown = plot_data.series(
+            layout, points, trend, trend.stored(shape, records), normal, reason
+        )
         onsets = [round(datetime.fromisoformat(e["onset"]).timestamp() * SECOND) for e in opened]
         names = {n: name for n, (name, _) in label_history.names(commands, baseline_id).items()}
         return plot_data.timeline(points, True, [shown], onsets) | {"names": names}
@@ -212,6 +222,30 @@ class Views:
         if not (story := store.story(incident)):
             raise NotFoundError("there is no such incident, or it is older than the store keeps")
         return story
+
+
+def _normal_values(
+    store: StoreReader,
+    profile: Profile,
+    trend: Trend,
+    baseline_id: int,
+    commands: list[LoggedCommand],
+) -> Floats:
+    """A trend in the warm-up, and in each condition that was named as normal.
+
+    Later healthy running would let a slow fault widen its own range. It serves only where no
+    warm-up is stored, as with a trained model.
+    """
+    examples = label_history.Examples(store, profile, baseline_id)
+    named = label_history.names(commands, baseline_id)
+    warmup = store.sample(
+        profile.name, examples.shape, baseline_id, 0, NORMAL_WINDOWS, phase=Phase.WARMUP
+    )
+    first = warmup if len(warmup) >= MIN_WARMUP else examples.healthy_windows(list(named))
+    taught = examples.windows([number for number, (_, fault) in named.items() if not fault], False)
+    windows = np.concatenate([first, taught])
+    sound = windows["faults"][:, profile.layout.channel_of[trend.column]] == 0
+    return trend.stored(examples.shape, windows[sound])
 
 
 def acknowledged_by(now: State, commands: list[LoggedCommand]) -> str | None:

@@ -145,6 +145,23 @@ def test_a_trend_lies_in_its_band_with_gaps_and_finer_data_on_zooming(new_page, 
     page.close()
 
 
+def test_every_trend_has_a_band_that_holds_healthy_windows_and_not_the_fault(line):
+    page = client.get(f"{line.url}/machine?name=a").text
+    titles = dict(re.findall(r'<option value="(\d+)"[^>]*>([xy] [^<]+)<', page))
+    outside = {}
+    for place, title in titles.items():
+        if title.startswith("x") and (int(place) % 4 == 0 or "32" in title or "34" in title):
+            (series,) = client.get(f"{line.url}/api/timeline?machine=a&series={place}").json()[
+                "series"
+            ]
+            band = series.get("expected") or series["normal_range"]
+            level, low, _, high = np.array([series["level"], *band], float)
+            outside[title] = (level < low) | (level > high)
+    assert len(outside) > 8
+    assert np.mean([each[110:250] for each in outside.values()]) < 0.06
+    assert any(each[255:].all() for title, each in outside.items() if " Hz" in title)
+
+
 def test_on_a_phone_a_swipe_over_a_plot_scrolls(new_page, line):
     assert give(line, "mended", "label", name=LONG, kind="fault").is_success
     incident = client.get(f"{line.url}/api/machine?name=mended").json()["incidents"][0]
@@ -251,4 +268,6 @@ def test_a_fault_line_is_trended(new_page, tmp_path):
         shown = [each["y"] for name, each in traces(plot).items() if name.startswith("Cond")]
         heights = np.concatenate(shown).astype(float)
         assert (np.nanmin(heights), np.nanmax(heights)) == pytest.approx((1, 3), rel=0.15)
+        assert {"Normal range", "Grown: 2"} <= traces(plot).keys()
+        look(page, "fault-line")
         page.close()

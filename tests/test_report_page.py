@@ -10,7 +10,11 @@ import pytest
 from browsing import chromium, look, row, traces
 from playwright.sync_api import expect
 
+from brinell.console.history import History
+from brinell.console.report import Replayed, write_report
+from brinell.core.outcomes import Event
 from processes import brinell
+from support import profile
 
 ROWS, RATE = 1500, 4096
 
@@ -110,9 +114,22 @@ def test_each_machine_opens_on_what_its_incident_blames(page):
     levels = [y for name, each in shown.items() if name.startswith("Cond") for y in each["y"]]
     assert max(levels) == pytest.approx(0.1 / 2**0.5, rel=0.1)
     assert any(name.startswith("Normal at the incident") for name in shown)
+    band = [each for each in shown["Normal range"]["y"] if each is not None]
+    assert min(band) < np.quantile(levels, 0.3) < max(band) < max(levels) / 10
     look(page, "report")
     whining.get_by_role("link", name="All machines").click()
     expect(page.locator("#machines")).to_be_in_viewport()
+
+
+def test_starts_and_stops_are_counted_and_not_listed(tmp_path):
+    history = History(profile())
+    for time in range(40):
+        history.note(Event("m", time, ("machine_stopped", "machine_started")[time % 2], "Turned"))
+    history.note(Event("m", 40, "sensor_fault", "Stuck"))
+    write_report(tmp_path, [Replayed(history, [], False, False)], [], None)
+    text = (tmp_path / "report.html").read_text().partition("<script>")[0]
+    assert ("Stuck" in text, "Turned" in text) == (True, False)
+    assert "It stopped 20 times and started 20 times" in text
 
 
 def test_printing_draws_every_plot(page, tmp_path):

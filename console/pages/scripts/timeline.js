@@ -47,7 +47,7 @@ function limitTraces(data, series) {
     x: [data.time[0], data.time.at(-1)], y: [value, value], name: `${name} ${value}`, mode: "lines", hoverinfo: "name",
     line: { color, dash, width: 1.2 }, visible: (value > low - reach && value < high + reach) || "legendonly",
   });
-  const colors = { "Zone B": "#17663a", "Zone C": "#b87a00" };
+  const colors = { "Zone B": "#17663a", "Zone C": "#b87a00", Grown: "#b87a00" };
   const limits = Object.entries(series.limits).map(([name, value]) => level(`${name}:`, value, colors[name] ?? ALARM, "dash"));
   return series.normal === undefined ? limits : [level("Normal at the incident:", series.normal, "#17663a", "solid"), ...limits];
 }
@@ -61,9 +61,9 @@ function onsetMarks(data, top) {
 }
 
 // Each unbroken stretch is an outline of its own, or the fill would bridge the gaps.
-function expectedTraces(data, { expected }) {
-  if (!expected) return [];
-  const [low, centre, high] = expected;
+function expectedTraces(data, { expected, normal_range }) {
+  if (!expected && !normal_range) return [];
+  const [low, centre, high] = expected ?? normal_range;
   const outline = { x: [], y: [] };
   let stretch = [];
   [...centre, null].forEach((value, index) => {
@@ -76,7 +76,7 @@ function expectedTraces(data, { expected }) {
       stretch = [];
     }
   });
-  return [{ ...outline, name: "Expected", mode: "lines", fill: "toself", fillcolor: "#17663a30", line: { color: "#17663a50", width: 0.5 }, hoverinfo: "skip" }];
+  return [{ ...outline, name: expected ? "Expected" : "Normal range", mode: "lines", fill: "toself", fillcolor: "#17663a30", line: { color: "#17663a50", width: 0.5 }, hoverinfo: "skip" }];
 }
 
 function logMarks(data, top) {
@@ -148,7 +148,7 @@ function withGaps(data, series) {
   return [
     { ...data, ...Object.fromEntries(keys.map((key) => [key, spaced(data[key])])), time: spaced(data.time).map((time, index, all) => time ?? all[index - 1]) },
     {
-      ...series, level: spaced(series.level), expected: series.expected?.map(spaced),
+      ...series, level: spaced(series.level), expected: series.expected?.map(spaced), normal_range: series.normal_range?.map(spaced),
       bands: series.bands.map((band) => ({ ...band, real: spaced(band.real), predicted: spaced(band.predicted), flags: band.flags.map(moved) })),
     },
   ];
