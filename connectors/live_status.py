@@ -5,10 +5,21 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from brinell.core.errors import NotFoundError
-from brinell.core.outcomes import Assessed, Event, EventKind, MachineState, ModelFailure, Outcome
+from brinell.core.outcomes import (
+    Assessed,
+    AssessedTogether,
+    Event,
+    EventKind,
+    LastWindow,
+    MachineState,
+    ModelFailure,
+    Outcome,
+)
 from brinell.core.records import SECOND
 from brinell.models.analyses.registry import event_kinds
 from brinell.models.profile import Profile, Profiles
+
+_LET_GO_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -24,13 +35,26 @@ class Entry:
     windows: int = 0
     incidents: int = 0
     lost: int = 0
-    last: Assessed | MachineState | None = None
-    readings: Assessed | None = None
+    last: Assessed | LastWindow | MachineState | None = None
+    latest: Assessed | LastWindow | None = None
+    """Its last windows in this run."""
+
+    def hear(self, windows: Assessed | LastWindow, count: int, now: float) -> None:
+        self.windows += count
+        self.last = self.latest = windows
+        self.heard, self.has_arrived = now, True
+        if self.failure and self.has_recovered:
+            self.failure = ""
+
+    @property
+    def readings(self) -> Assessed | None:
+        latest = self.latest
+        return latest.assessed() if isinstance(latest, LastWindow) else latest
 
     @property
     def state(self) -> MachineState | None:
         last = self.last
-        return last.state() if isinstance(last, Assessed) else last
+        return last.state() if isinstance(last, Assessed | LastWindow) else last
 
     @property
     def shelved_until(self) -> int:
@@ -63,17 +87,21 @@ class LiveStatus:
         self.line = line
         self.entries = {name: Entry(profile) for name, profile in profiles.items()}
         self.events = Counter(dict.fromkeys(event_kinds(), 0))
+        self._let_go_at = time.monotonic()
 
     def write(self, outcomes: list[Outcome]) -> None:
         now = time.monotonic()
+        if now - self._let_go_at > _LET_GO_SECONDS:
+            self._let_go_of_batches(now)
         for outcome in outcomes:
+            if isinstance(outcome, AssessedTogether):
+                heard = outcome.machines, outcome.last_windows(), outcome.counts.tolist()
+                for name, last, count in zip(*heard, strict=True):
+                    self.entries[name].hear(last, count, now)
+                continue
             entry = self.entries[outcome.machine]
             if isinstance(outcome, Assessed):
-                entry.windows += len(outcome.rows)
-                entry.last = entry.readings = outcome
-                entry.heard, entry.has_arrived = now, True
-                if entry.failure and entry.has_recovered:
-                    entry.failure = ""
+                entry.hear(outcome, len(outcome.rows), now)
             elif isinstance(outcome, ModelFailure):
                 entry.failure, entry.failed = outcome.cause, now
                 entry.heard, entry.has_arrived = now, True
@@ -85,6 +113,13 @@ class LiveStatus:
                 entry.lost += (
                     outcome.details["count"] if outcome.kind == EventKind.MESSAGES_LOST else 0
                 )
+
+    def _let_go_of_batches(self, now: float) -> None:
+        """A machine that has gone silent must not keep a whole cohort's batch in memory."""
+        for entry in self.entries.values():
+            if entry.heard < self._let_go_at and isinstance(entry.latest, LastWindow):
+                entry.latest.assessed()
+        self._let_go_at = now
 
     def entry(self, machine: str) -> Entry:
         if machine not in self.entries:

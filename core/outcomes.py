@@ -1,6 +1,6 @@
 """The records that leave the flow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 import numpy as np
@@ -103,6 +103,23 @@ class Assessed:
     def machine(self) -> str:
         return self.rows.machine
 
+    def take(self, index: Ints, rows: Rows) -> "Assessed":
+        """A copy of what is known of these windows, whose own rows are given."""
+        return Assessed(
+            rows,
+            self.forecast and self.forecast.take(index),
+            self.verdicts.take(index),
+            self.warmup[index],
+            self.context[index],
+            {name: alarm[index] for name, alarm in self.components.items()},
+            self.label[index],
+            self.expected[index],
+            self.compensated[index],
+            {name: values[index] for name, values in self.measures.items()},
+            self.status,
+            None if self.unmerged is None else self.unmerged[index],
+        )
+
     def state(self) -> "MachineState":
         label = int(self.label[-1])
         return MachineState(
@@ -120,6 +137,50 @@ class Assessed:
             self.status,
             self.blind_spots,
         )
+
+
+@dataclass(slots=True)
+class AssessedTogether:
+    """Windows of several machines, one machine's after another's, that brought no event."""
+
+    machines: list[str]
+    counts: Ints
+    assessed: Assessed
+    statuses: list[Status]
+
+    def part(self, at: int, index: Ints) -> Assessed:
+        rows = replace(self.assessed.rows[index], machine=self.machines[at])
+        part = self.assessed.take(index, rows)
+        part.status = self.statuses[at]
+        return part
+
+    def split(self) -> list[Assessed]:
+        spans = np.split(np.arange(len(self.assessed.rows)), self.counts.cumsum()[:-1])
+        return [self.part(at, index) for at, index in enumerate(spans)]
+
+    def last_windows(self) -> list["LastWindow"]:
+        rows = enumerate((self.counts.cumsum() - 1).tolist())
+        return [LastWindow(self, at, row) for at, row in rows]
+
+
+class LastWindow:
+    """A machine's latest, in a batch of many machines. Most are replaced before anyone asks."""
+
+    __slots__ = ("_found", "status")
+
+    def __init__(self, batch: AssessedTogether, at: int, row: int) -> None:
+        self._found: Assessed | tuple[AssessedTogether, int, int] = batch, at, row
+        self.status = batch.statuses[at]
+
+    def assessed(self) -> Assessed:
+        """From now on it no longer keeps the batch in memory."""
+        if isinstance(found := self._found, tuple):
+            batch, at, row = found
+            found = self._found = batch.part(at, np.array([row]))
+        return found
+
+    def state(self) -> "MachineState":
+        return self.assessed().state()
 
 
 def expected_columns(series: list[str], expected: Floats) -> Arrays:
@@ -207,4 +268,10 @@ class ModelFailure:
 
 RowEvents = list[tuple[int, Event]]
 """Each with the row of its batch at which it arose."""
-Outcome = Assessed | Event | MachineState | ModelFailure | Receipt
+Outcome = Assessed | AssessedTogether | Event | MachineState | ModelFailure | Receipt
+
+
+def by_machine(outcomes: list[Outcome]) -> list[Outcome]:
+    """With each `AssessedTogether` split, for a reader that need not be quick."""
+    parts = (each.split() if isinstance(each, AssessedTogether) else [each] for each in outcomes)
+    return [outcome for part in parts for outcome in part]

@@ -183,7 +183,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, span: slice) -> "Rows":
+    def __getitem__(self, span: slice | Ints) -> "Rows":
         raw = self.raw and (self.raw[0], self.raw[1][span], self.raw[2][span], self.raw[3])
         return Rows(
             self.machine, **{name: getattr(self, name)[span] for name in self._ARRAYS}, raw=raw
@@ -237,6 +237,9 @@ class Forecast:
 
     LIMIT = 3.0
 
+    def take(self, index: Ints) -> "Forecast":
+        return Forecast(self.rwe[index], self.sigmas[index], self.surprised[index])
+
     @property
     def flags(self) -> Bools:
         return np.abs(self.sigmas) > self.LIMIT
@@ -285,7 +288,7 @@ class Verdicts:
     def none(cls, count: int) -> "Verdicts":
         return cls(np.zeros(count, np.int32), np.zeros(count, bool), np.full(count, np.nan))
 
-    def take(self, index: Ints | list[int]) -> "Verdicts":
+    def take(self, index: Ints | list[int] | slice) -> "Verdicts":
         return Verdicts(self.condition[index], self.alarm[index], self.score[index])
 
     def put(self, span: slice, other: "Verdicts") -> None:

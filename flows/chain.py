@@ -6,27 +6,22 @@ from brinell.models.profile import Profiles
 from brinell.operators.features import features
 from brinell.operators.join import Joined, join
 from brinell.operators.keyed import Keyed
-from brinell.operators.lstm import lstm
+from brinell.operators.machines import machines
 from brinell.operators.training import Trainer
-from brinell.operators.verdicts import verdicts
 from brinell.operators.windows import windows
 
 
-def describe(messages: Keyed[Message], profiles: Profiles, isolate: bool = False) -> Keyed[Joined]:
-    """Each machine's feature rows."""
-    cut = windows("windows", messages, profiles, isolate)
-    return join("join", features("features", cut, profiles, isolate), profiles, isolate)
+def describe(messages: Keyed[Message], profiles: Profiles) -> Keyed[Joined]:
+    """Only as far as each machine's feature rows."""
+    cut = windows("windows", messages, profiles)
+    return join("join", features("features", cut, profiles), profiles)
 
 
 def assess(
-    messages: Keyed[Message], profiles: Profiles, trainer: Trainer, isolate: bool = False
+    messages: Keyed[Message], profiles: Profiles, trainer: Trainer, live: bool = False
 ) -> Keyed[Outcome]:
-    """With `isolate`, an exception in a machine's model only gives a `ModelFailure`."""
-    return judge(describe(messages, profiles, isolate), profiles, trainer, isolate)
+    """A `live` line judges like machines together, so most windows come as `AssessedTogether`.
 
-
-def judge(
-    rows: Keyed[Joined], profiles: Profiles, trainer: Trainer, isolate: bool = False
-) -> Keyed[Outcome]:
-    forecasts = lstm("lstm", rows, profiles, trainer, isolate)
-    return verdicts("verdicts", forecasts, profiles, trainer, isolate)
+    There an exception in a machine's model only gives a `ModelFailure`.
+    """
+    return machines("machines", messages, profiles, trainer, live)

@@ -42,6 +42,8 @@ def monitor(
 ) -> None:
     """Only a cluster's first process has a reader and a writer."""
     source = UntilClockSteps(reader)
+    if reader:
+        snapshots.upgrade(recovery)
 
     def show_packets(batch: list[tuple[str, Message]]) -> list[tuple[str, Message]]:
         for _, message in batch:
@@ -59,7 +61,7 @@ def monitor(
             messages = op.input("kafka" if plant.kafka else "spool", flow, source)
             if plant.kafka:
                 messages = op.flat_map_batch("commands", messages, show_packets)
-            outcomes = assess(messages, profiles, trainer, isolate=True)
+            outcomes = assess(messages, profiles, trainer, live=True)
             op.output("results", outcomes, ResultSink(writer))
             execute(flow, recovery, plant.snapshot_seconds, cluster)
             if not source.stepped_back:

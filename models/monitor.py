@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from brinell.core.outcomes import Assessed, Event, MachineState, RowEvents, Status
+from brinell.core.outcomes import Assessed, Event, LastWindow, MachineState, RowEvents, Status
 from brinell.core.plain import from_plain, to_plain
 from brinell.core.records import Forecast, Rows, Segment, Spectra, State
 from brinell.models.advisory.incidents import Incidents
 from brinell.models.advisory.notices import Notices
+from brinell.models.analyses.protocol import Analysis, Findings
 from brinell.models.analyses.registry import analyses_of
+from brinell.models.detection.alarms import AlarmSources
 from brinell.models.detection.carry_over.monitor import Carried
 from brinell.models.detection.carry_over.trouble import AlarmsAcrossEdits
 from brinell.models.profile import Pretrained, Profile
@@ -16,43 +18,57 @@ from brinell.models.profile import Pretrained, Profile
 class MachineMonitor:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self._last: Assessed | MachineState | None = None
+        self.last: Assessed | LastWindow | MachineState | None = None
         self.first_settings = profile.settings
         """The earliest that are known, for examples that do not say which they are of."""
         self._start(profile, profile.fingerprint)
-        self._status = self._take_status()
+        self.status = self._take_status()
 
     def _start(self, profile: Profile, baseline_id: int) -> None:
         self.baseline_id, self.detection = baseline_id, AlarmsAcrossEdits(profile)
-        self._analyses = [analysis(profile) for analysis in analyses_of(profile)]
-        self.incidents = Incidents(profile, self.detection, self._analyses)
+        self.analyses = [analysis(profile) for analysis in analyses_of(profile)]
+        self.incidents = Incidents(profile, self.detection, self.analyses)
         self._notices = Notices(profile, self.detection)
 
     def judge(self, rows: Rows, forecast: Forecast | None) -> tuple[Assessed, list[Event]]:
         assessed, sources = self.detection.assess(rows, forecast)
         found = RowEvents()
-        for analysis in self._analyses:
-            findings = analysis.measure(assessed)
-            assessed.measures |= findings.measures
-            found += findings.events
-            if findings.alarm is not None:
-                sources.alarms[analysis.NAME] = findings.alarm
-                assessed.verdicts.alarm[:] |= findings.alarm
+        for analysis in self.analyses:
+            found += take_findings(analysis, analysis.measure(assessed), assessed, sources)
+        return self.advise(assessed, sources, found)
+
+    def advise(
+        self, assessed: Assessed, sources: AlarmSources, found: RowEvents
+    ) -> tuple[Assessed, list[Event]]:
+        """All that follows once the windows are measured. `found` are the analyses' events."""
+        rows = assessed.rows
+        self.detection.note_blind_spots(assessed)
         events = self._notices.tell(assessed) + self.incidents.tell(assessed, sources) + found
         self.detection.hold_while_settling(assessed)
-        for analysis in self._analyses:
+        for analysis in self.analyses:
             events.sort(key=_row)
             events += analysis.follow(rows, events)
         if events:
             events.sort(key=_row)
-            self._status = self._take_status()
+            self.status = self._take_status()
         # The samples were only for evidence, and are too large to send on through a cluster.
-        assessed.rows, assessed.status, self._last = rows.bare(), self._status, assessed
+        assessed.rows, assessed.status, self.last = rows.bare(), self.status, assessed
         return assessed, [event for _, event in events]
 
+    @property
+    def told_up_to(self) -> tuple[int, int]:
+        """The newest condition and recipe in which a plain window with no alarm needs no `advise`.
+
+        Such a window is only added to the recent ones. Below 0 if every window needs it.
+        """
+        told, busy = self._notices.told_up_to, any(each.is_following for each in self.analyses)
+        if not told or busy or self.incidents.open or not self.detection.is_calm:
+            return -1, -1
+        return min(told[0], self.incidents.known_conditions - 1), told[1]
+
     def receive(self, item: Event | Segment | Spectra) -> list[Event]:
-        events = [event for analysis in self._analyses for event in analysis.receive(item)]
-        self._status = self._take_status()
+        events = [event for analysis in self.analyses for event in analysis.receive(item)]
+        self.status = self._take_status()
         return events
 
     def close_incident(self, time: int, because: str) -> list[Event]:
@@ -68,16 +84,16 @@ class MachineMonitor:
     @property
     def state(self) -> MachineState | None:
         """None before the first window."""
-        return self._last.state() if isinstance(self._last, Assessed) else self._last
+        return self.last.state() if isinstance(self.last, Assessed | LastWindow) else self.last
 
     def refresh(self) -> None:
         """Bring `state` up to date with a change that came between windows."""
-        self._status, state = self._take_status(), self.state
+        self.status, state = self._take_status(), self.state
         if state and state.status.baseline_id != self.baseline_id:
             # The last window was judged by a baseline that is gone.
             state = replace(state, alarm=False, judged=False, condition=0, label="", warmup=0.0)
             state = replace(state, components={}, measures={}, blind_spots={})
-        self._last = state and replace(state, status=self._status)
+        self.last = state and replace(state, status=self.status)
 
     def _take_status(self) -> Status:
         incident, labeller = self.incidents.open, self.detection.labeller
@@ -86,7 +102,7 @@ class MachineMonitor:
             shelved_until=self.incidents.shelved_until,
             labels=labeller.labels,
             faults=labeller.faults,
-            notes={key: text for each in self._analyses for key, text in each.notes().items()},
+            notes={key: text for each in self.analyses for key, text in each.notes().items()},
         )
         if not incident:
             return status
@@ -98,7 +114,7 @@ class MachineMonitor:
         return {
             "baseline_id": self.baseline_id,
             "detection": self.detection.snapshot(),
-            "analyses": {each.NAME: each.snapshot() for each in self._analyses},
+            "analyses": {each.NAME: each.snapshot() for each in self.analyses},
             "incidents": self.incidents.snapshot(),
             "notices": self._notices.snapshot(),
         }
@@ -107,12 +123,12 @@ class MachineMonitor:
         """An analysis that is newer than the snapshot starts from nothing."""
         self.baseline_id = state["baseline_id"]
         self.detection.restore(state["detection"])
-        for analysis in self._analyses:
+        for analysis in self.analyses:
             if analysis.NAME in state["analyses"]:
                 analysis.restore(state["analyses"][analysis.NAME])
         self.incidents.restore(state["incidents"])
         self._notices.restore(state["notices"])
-        self._status = self._take_status()
+        self.status = self._take_status()
 
     def snapshot(self) -> State:
         last, first = to_plain(self.state), self.first_settings
@@ -120,7 +136,7 @@ class MachineMonitor:
 
     def restore(self, state: State) -> None:
         self.restore_learned(state["learned"])
-        self._last = from_plain(state["last"])
+        self.last = from_plain(state["last"])
         self.first_settings = state.get("first_settings", self.first_settings)
 
     def restore_carried(self, carried: Carried) -> list[Event]:
@@ -131,6 +147,17 @@ class MachineMonitor:
             closed = self.close_incident(last.end, "the channels that showed it are not judged now")
         self.refresh()
         return carried.events + closed
+
+
+def take_findings(
+    analysis: Analysis, findings: Findings, assessed: Assessed, sources: AlarmSources
+) -> RowEvents:
+    """Adds its measures and its alarm to what is known, and gives its events."""
+    assessed.measures |= findings.measures
+    if findings.alarm is not None:
+        sources.alarms[analysis.NAME] = findings.alarm
+        assessed.verdicts.alarm[:] |= findings.alarm
+    return findings.events
 
 
 def _row(event: tuple[int, Event]) -> int:

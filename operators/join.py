@@ -19,13 +19,11 @@ from brinell.operators.keyed import Keyed, PassThrough, Step, per_machine
 Joined = Rows | PassThrough
 
 
-def join(
-    step_id: str, up: Keyed[Features | PassThrough], profiles: Profiles, isolate: bool = False
-) -> Keyed[Joined]:
-    return per_machine(step_id, up, profiles, _Joining, isolate)
+def join(step_id: str, up: Keyed[Features | PassThrough], profiles: Profiles) -> Keyed[Joined]:
+    return per_machine(step_id, up, profiles, Joining)
 
 
-class _Joining(Step[Features | PassThrough, Joined]):
+class Joining(Step[Features | PassThrough, Joined]):
     def __init__(self, profile: Profile) -> None:
         machine = profile.machine
         self._followers = {
@@ -33,8 +31,8 @@ class _Joining(Step[Features | PassThrough, Joined]):
             for name, sensor in machine.ordered_sensors.items()
             if name != machine.lead_name
         }
-        self._running = RunDetector(machine, profile.layout)
-        self._faults, self._reset_undo = SensorFaultFinder(machine, profile.layout), ResetUndo()
+        self.running = RunDetector(machine, profile.layout)
+        self.faults, self._reset_undo = SensorFaultFinder(machine, profile.layout), ResetUndo()
         self._segmenter = Segmenter(machine, profile.layout) if profile.stage_model else None
 
     def process(self, items: list[Features | PassThrough]) -> list[Joined]:
@@ -48,7 +46,7 @@ class _Joining(Step[Features | PassThrough, Joined]):
 
     def _take(self, item: Features | PassThrough) -> Sequence[Joined]:
         if isinstance(item, Command):
-            faults = self._faults
+            faults = self.faults
             self._reset_undo.obey(item, faults.snapshot, faults.forget, faults.restore)
         if not isinstance(item, Features):
             return [item]
@@ -67,15 +65,15 @@ class _Joining(Step[Features | PassThrough, Joined]):
             values, fresh[:, number], awaited[:, number] = follower.at(lead)
             parts.append(values)
         features = np.concatenate(parts, axis=1, dtype=np.float64)
-        activity = self._running.activity(features, lead.time)
-        faults = self._faults.find(features, activity, fresh, awaited)
+        activity = self.running.activity(features, lead.time)
+        faults = self.faults.find(features, activity, fresh, awaited)
         return Rows(lead.machine, lead.time, lead.end, features, faults, fresh, activity, lead.raw)
 
     def snapshot(self) -> State:
         return {
             "followers": {name: each.snapshot() for name, each in self._followers.items()},
-            "running": self._running.snapshot(),
-            "faults": self._faults.snapshot(),
+            "running": self.running.snapshot(),
+            "faults": self.faults.snapshot(),
             "before_reset": self._reset_undo.kept,
             "segmenter": self._segmenter and self._segmenter.snapshot(),
         }
@@ -83,8 +81,8 @@ class _Joining(Step[Features | PassThrough, Joined]):
     def restore(self, state: State) -> None:
         for name, follower in self._followers.items():
             follower.restore(state["followers"][name])
-        self._running.restore(state["running"])
-        self._faults.restore(state["faults"])
+        self.running.restore(state["running"])
+        self.faults.restore(state["faults"])
         self._reset_undo.kept = state["before_reset"]
         if self._segmenter and state["segmenter"]:
             self._segmenter.restore(state["segmenter"])
@@ -92,9 +90,9 @@ class _Joining(Step[Features | PassThrough, Joined]):
     def outdated(self, state: State, edit: Edit | None) -> None:
         if not edit or edit.obstacle:
             return
-        self._running.restore(state["running"])
-        carried = partial(self._faults.carried, series=edit.series)
-        self._faults.restore(carried(state["faults"]))
+        self.running.restore(state["running"])
+        carried = partial(self.faults.carried, series=edit.series)
+        self.faults.restore(carried(state["faults"]))
         self._reset_undo.carry_over(state["before_reset"], carried)
         old_names = list(edit.old.machine.ordered_sensors)
         for (name, follower), source in zip(

@@ -1,11 +1,7 @@
-"""The shell that gives a model one state per machine.
+"""What every step of the chain is, and the shell that holds one for one machine."""
 
-Step ids are stored names: renaming one silently drops its state.
-"""
-
-import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -29,8 +25,6 @@ PassThrough = Command | Event | ModelFailure | Receipt | Segment | Spectra
 """What travels among a machine's windows. A step passes on in order whatever is not for it."""
 
 SNAPSHOT = Format("snapshot", migrations.snapshot_to_version_2)
-
-log = logging.getLogger(__name__)
 
 
 class Step(Generic[In, Out]):
@@ -62,102 +56,85 @@ class Step(Generic[In, Out]):
         """
 
     def wake_in(self) -> float | None:
-        """Seconds until `wake` should be called, though no input came."""
+        """Seconds until `process` should be called, though no input came."""
         return None
 
-    def wake(self) -> Sequence[Out]:
-        return []
+
+S = TypeVar("S", bound=Step[Any, Any])
 
 
 def per_machine(
-    step_id: str,
-    up: Keyed[In],
-    profiles: Profiles,
-    make: Callable[[Profile], Step[In, Out]],
-    isolate: bool = False,
+    step_id: str, up: Keyed[In], profiles: Profiles, make: Callable[[Profile], Step[In, Out]]
 ) -> Keyed[Out]:
-    isolation = Isolation(step_id, isolate)
-    return op.stateful_batch(
-        step_id, up, lambda saved: _Shell(step_id, profiles, make, isolation, saved)
-    )
+    """One step as an operator of its own, for a flow that has no recovery and never waits."""
+    isolation, steps = Isolation(step_id, on=False), dict[str, Shell[Step[In, Out]]]()
+
+    def process(batch: list[tuple[str, In]]) -> list[tuple[str, Out]]:
+        by_machine = defaultdict[str, list[In]](list)
+        for name, item in batch:
+            by_machine[name].append(item)
+        for name in by_machine.keys() - steps.keys():
+            steps[name] = Shell(profiles[name], make, isolation)
+        return [(n, out) for n, items in by_machine.items() for out in steps[n].process(items)]
+
+    return op.flat_map_batch(step_id, up, process)
 
 
-class _Shell(op.StatefulBatchLogic[Any, Any, State]):
-    """Bytewax does not pass the key, so the snapshot or the first item names the machine."""
+class Shell(Generic[S]):
+    """Restores a step and takes its snapshots, in whatever version and settings they were made."""
 
     def __init__(
         self,
-        step_id: str,
-        profiles: Profiles,
-        make: Callable[[Profile], Step[Any, Any]],
+        profile: Profile,
+        make: Callable[[Profile], S],
         isolation: Isolation,
-        saved: State | None,
+        saved: State | None = None,
     ) -> None:
-        self._profiles, self._make, self._isolation = profiles, make, isolation
-        self._failure: ModelFailure | None = None
-        self._step: Step[Any, Any] | None = None
-        if saved:
-            SNAPSHOT.check(saved["version"])
-        # A machine that is out of the plant file keeps its learning until it is put back.
-        self._dormant = saved if saved and saved["machine"] not in profiles else {}
-        if self._dormant and step_id == "verdicts":
-            log.warning(
-                "%s is not in the plant file. If it has a new name, stop and run brinell rename",
-                self._dormant["machine"],
-            )
-        if saved and not self._dormant:
-            try:
-                self._restore(step_id, saved)
-            except Exception as error:
-                failure = isolation.report(saved["machine"], error)
-                # What it had learned is kept as it is, for a release that can restore it.
-                if self._start(saved["machine"]).LEARNS:
-                    self._dormant, self._failure = saved, failure
+        self._profile, self._make, self._isolation = profile, make, isolation
+        self.failure: ModelFailure | None = None
+        self._start()
+        try:
+            if saved:
+                self._restore(saved)
+        except Exception as error:
+            failure = isolation.report(profile.name, error)
+            self._start()
+            # What it had learned is kept as it is, for a release that can restore it.
+            if saved and self.step.LEARNS:
+                self._unrestored, self.failure = saved, failure
 
-    def _restore(self, step_id: str, saved: State) -> None:
-        step = self._start(saved["machine"])
+    def _start(self) -> None:
+        self.step = self._make(self._profile)
+        self.step.failed = partial(self._isolation.report, self._profile.name)
+
+    def _restore(self, saved: State) -> None:
+        if "failed" in saved:
+            raise ValueError(f"its last snapshot could not be taken: {saved['failed']}")
+        stored = saved["state"], saved["version"], self._isolation.step_id
         if saved["fingerprint"] == self._profile.fingerprint:
-            step.restore(SNAPSHOT.migrate(saved["state"], saved["version"], step_id, self._profile))
+            self.step.restore(SNAPSHOT.migrate(*stored, self._profile))
             return
         before = saved.get("settings")
         edit = edit_between(before, self._profile.settings) if before else None
-        state = SNAPSHOT.migrate(
-            saved["state"], saved["version"], step_id, edit.old if edit else None
-        )
-        step.outdated(state, edit)
+        self.step.outdated(SNAPSHOT.migrate(*stored, edit.old if edit else None), edit)
 
-    def _start(self, machine: str) -> Step[Any, Any]:
-        self._profile = self._profiles[machine]
-        self._step = self._make(self._profile)
-        self._step.failed = partial(self._isolation.report, machine)
-        return self._step
-
-    def on_batch(self, values: list[Any]) -> tuple[Sequence[Any], bool]:
-        step = self._step or self._start(values[0].machine)
-        if not self._failure:
-            return step.process(values), self.RETAIN
-        out: list[Any] = [self._failure]
-        for at, item in enumerate(values):
+    def process(self, items: list[Any]) -> list[Any]:
+        if not self.failure:
+            return list(self.step.process(items))
+        out: list[Any] = [self.failure] if items else []
+        for at, item in enumerate(items):
             if isinstance(item, Command) and isinstance(item.action, Reset):
-                self._dormant, self._failure = {}, None
-                return [*out, *step.process(values[at:])], self.RETAIN
-            out += step.skip(item)
-        return out, self.RETAIN
-
-    def on_notify(self) -> tuple[Sequence[Any], bool]:
-        return self._step.wake() if self._step else [], self.RETAIN
-
-    def notify_at(self) -> datetime | None:
-        delay = self._step.wake_in() if self._step else None
-        return None if delay is None else datetime.now(UTC) + timedelta(seconds=delay)
+                self.failure = None
+                return [*out, *self.step.process(items[at:])]
+            out += self.step.skip(item)
+        return out
 
     def snapshot(self) -> State:
-        if self._step is None or self._failure:
-            return self._dormant
-        return {
-            "version": SNAPSHOT.version,
-            "machine": self._profile.name,
-            "fingerprint": self._profile.fingerprint,
-            "settings": self._profile.settings,
-            "state": self._step.snapshot(),
-        }
+        if self.failure:
+            return self._unrestored
+        profile = self._profile
+        saved = {"version": SNAPSHOT.version, "fingerprint": profile.fingerprint}
+        try:
+            return saved | {"settings": profile.settings, "state": self.step.snapshot()}
+        except Exception as error:  # The line goes on. A resume from this one reports the machine.
+            return saved | {"failed": self._isolation.report(profile.name, error).cause}

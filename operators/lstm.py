@@ -10,9 +10,10 @@ from brinell.core.commands import Command
 from brinell.core.records import Arrays, Floats, Forecasted, Rows, State
 from brinell.core.settings.plant import MAX_LOOKBACK
 from brinell.models.detection.carry_over.alarms import carry_sample
-from brinell.models.forecast.lstm import Forecaster
+from brinell.models.forecast.lstm import forecast_each, forecaster
 from brinell.models.numerics.column_map import ColumnMap
 from brinell.models.numerics.sampling import WarmupSample
+from brinell.models.numerics.side_by_side import Listed, stack_of_one
 from brinell.models.profile import Profile, Profiles
 from brinell.models.profile.edit import Edit
 from brinell.models.reset_undo import ResetUndo
@@ -24,18 +25,14 @@ SAMPLE_WINDOWS = 512
 
 
 def lstm(
-    step_id: str, up: Keyed[Joined], profiles: Profiles, trainer: Trainer, isolate: bool = False
+    step_id: str, up: Keyed[Joined], profiles: Profiles, trainer: Trainer
 ) -> Keyed[Forecasted | PassThrough]:
     return per_machine(
-        step_id,
-        up,
-        profiles,
-        lambda profile: _Forecasting(profile, trainer, len(profiles)),
-        isolate,
+        step_id, up, profiles, lambda each: Forecasting(each, trainer, len(profiles))
     )
 
 
-class _Forecasting(TrainingStep):
+class Forecasting(TrainingStep):
     """Samples the warm-up, has a model trained, and hands over at a window fixed beforehand."""
 
     def __init__(self, profile: Profile, trainer: Trainer, machines: int) -> None:
@@ -46,7 +43,8 @@ class _Forecasting(TrainingStep):
 
     def _begin(self, model: Arrays) -> None:
         self._model = model
-        self._forecaster: Forecaster | None = None
+        self.arrays: Listed = None
+        """Its `forecaster`, from the first forecast on."""
         self._to_learn = 0 if model else self._profile.machine.warmup_windows
         self._sample = WarmupSample(SAMPLE_WINDOWS, single=True)
         self._until_handover = 0 if model else self._settings.handover
@@ -71,9 +69,18 @@ class _Forecasting(TrainingStep):
         if count := self._unforecast(rwe):
             first, rest = (item[:count], item[count:]) if count < len(item) else (item, None)
             return [Forecasted(first, None)], rest
-        model = self._ready_model()
-        history = self._remember(rwe)[-model.lookback - len(item) :]
-        return [Forecasted(item, model.forecast(history))], None
+        if self._training:
+            self._model, self._training = self._training.result(), None
+            self._sample.clear()
+        if self.arrays is None:
+            self.arrays = forecaster(self._model, self._history)
+        return [
+            Forecasted(item, forecast_each(self.arrays, stack_of_one(len(rwe)).spans, rwe))
+        ], None
+
+    @property
+    def is_trained(self) -> bool:
+        return not self.is_waiting and (self.arrays is not None or not self._profile.forecasts)
 
     def skip(self, item: Joined) -> list[Any]:
         """The other detectors need no forecast."""
@@ -89,7 +96,7 @@ class _Forecasting(TrainingStep):
             count = min(len(rwe), self._until_handover)
             self._until_handover -= count
         if count:
-            self._remember(rwe[:count])
+            self._history[:] = np.concatenate([self._history, rwe[:count]])[-MAX_LOOKBACK:]
         self._train_if_due()
         return count
 
@@ -105,31 +112,18 @@ class _Forecasting(TrainingStep):
 
             self._training = self.trainer.start("lstm", train)
 
-    def _remember(self, rwe: Floats) -> Floats:
-        """Returns the history with these windows after it."""
-        known = np.concatenate([self._history, rwe])
-        self._history = known[-MAX_LOOKBACK:].copy()
-        return known
-
-    def _ready_model(self) -> Forecaster:
-        if self._training:
-            self._model, self._training = self._training.result(), None
-            self._sample.clear()
-        self._forecaster = self._forecaster or Forecaster(self._model)
-        return self._forecaster
-
     def _learned(self) -> State:
         return {
             "model": self._model,
             "sample": self._sample.snapshot(),
             "to_learn": self._to_learn,
             "until_handover": self._until_handover,
-            "history": self._history,
+            "history": self._history.copy(),
         }
 
     def _relearn(self, state: State) -> None:
-        self._model, self._history, self._training = state["model"], state["history"], None
-        self._forecaster = None
+        self._model, self._training, self.arrays = state["model"], None, None
+        self._history = np.array(state["history"], float, order="C")
         self._to_learn, self._until_handover = state["to_learn"], state["until_handover"]
         self._sample.restore(state["sample"])
 

@@ -46,6 +46,10 @@ class TrainingStep(Step[Any, Any]):
         self._sample_room = WAITING_BYTES // machines
         self._queue: list[Any] = []
 
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._queue)
+
     def training_for(self, item: Any) -> Future[Any] | None:
         """The training that must end before this item is taken. It may start one."""
         raise NotImplementedError
@@ -81,9 +85,6 @@ class TrainingStep(Step[Any, Any]):
 
     def wake_in(self) -> float | None:
         return WAKE_SECONDS if self._queue else None
-
-    def wake(self) -> list[Any]:
-        return self.process([])
 
     def snapshot(self) -> State:
         return {"waiting": list(map(to_plain, self._queue))}

@@ -23,15 +23,12 @@ def verdicts(
     up: Keyed[Forecasted | PassThrough],
     profiles: Profiles,
     trainer: Trainer,
-    isolate: bool = False,
 ) -> Keyed[Outcome]:
     """Each batch of windows and its events. A resume and a command give the machine's state."""
-    return per_machine(
-        step_id, up, profiles, lambda each: _Judging(each, trainer, len(profiles)), isolate
-    )
+    return per_machine(step_id, up, profiles, lambda each: Judging(each, trainer, len(profiles)))
 
 
-class _Judging(TrainingStep):
+class Judging(TrainingStep):
     """An item that may fit a model is handled on the trainer's thread, and later items wait.
 
     Meanwhile a snapshot holds the state from before it, with the item still to come.
@@ -39,14 +36,18 @@ class _Judging(TrainingStep):
 
     def __init__(self, profile: Profile, trainer: Trainer, machines: int) -> None:
         super().__init__(profile, trainer, machines)
-        self._monitor = MachineMonitor(profile)
-        self._handler = CommandHandler(self._monitor)
+        self.monitor = MachineMonitor(profile)
+        self.handler = CommandHandler(self.monitor)
         self._busy: tuple[Future[list[Outcome]], State] | None = None
         self._on_resume: list[Outcome] = []
 
     def process(self, items: list[Any]) -> list[Outcome]:
         out, self._on_resume = self._on_resume, []
         return out + super().process(items)
+
+    @property
+    def is_fitted(self) -> bool:
+        return not (self.is_waiting or self._on_resume) and self.monitor.detection.is_fitted
 
     def training_for(self, item: Item) -> Future[list[Outcome]] | None:
         if not self._busy and not self.trainer.patient and self._is_slow(item):
@@ -67,32 +68,32 @@ class _Judging(TrainingStep):
 
     def _is_slow(self, item: Item) -> bool:
         if isinstance(item, Forecasted):
-            return self._monitor.detection.may_fit(item.rows)
+            return self.monitor.detection.may_fit(item.rows)
         return isinstance(item, Command) and item.training_set is not None
 
     def _handle(self, item: Item) -> list[Outcome]:
         if isinstance(item, Forecasted):
-            assessed, events = self._monitor.judge(item.rows, item.forecast)
-            self._handler.hear(events)
+            assessed, events = self.monitor.judge(item.rows, item.forecast)
+            self.handler.hear(events)
             return [assessed, *events]
         if isinstance(item, Command):
-            return self._handler.obey(item)
-        return [item] if isinstance(item, Event) else [*self._monitor.receive(item)]
+            return self.handler.obey(item)
+        return [item] if isinstance(item, Event) else [*self.monitor.receive(item)]
 
     def wake_in(self) -> float | None:
         return 0 if self._on_resume else super().wake_in()
 
     def _own_snapshot(self) -> State:
-        return {"monitor": self._monitor.snapshot(), **self._handler.snapshot()}
+        return {"monitor": self.monitor.snapshot(), **self.handler.snapshot()}
 
     def snapshot(self) -> State:
         return super().snapshot() | (self._busy[1] if self._busy else self._own_snapshot())
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._monitor.restore(state["monitor"])
-        self._handler.restore(state)
-        self._on_resume = [*filter(None, [self._monitor.state])]
+        self.monitor.restore(state["monitor"])
+        self.handler.restore(state)
+        self._on_resume = [*filter(None, [self.monitor.state])]
 
     def outdated(self, state: State, edit: Edit | None) -> None:
         super().outdated(state, edit)
@@ -100,9 +101,9 @@ class _Judging(TrainingStep):
             if not edit:
                 raise NotCarriedError("its channels, windows or model changed")
             carried = carry_monitor(state["monitor"], edit)
-            self._handler.carry_over(state, edit)
+            self.handler.carry_over(state, edit)
         except NotCarriedError as obstacle:
-            blank, profile = self._monitor.learned(), self._monitor.profile
+            blank, profile = self.monitor.learned(), self.monitor.profile
             carried = restart_monitor(state["monitor"], blank, profile, edit, str(obstacle))
-        events = self._monitor.restore_carried(carried)
-        self._on_resume = [*filter(None, [self._monitor.state]), *events]
+        events = self.monitor.restore_carried(carried)
+        self._on_resume = [*filter(None, [self.monitor.state]), *events]

@@ -15,6 +15,7 @@ from brinell.core.records import (
     SECOND,
     Block,
     Features,
+    Measured,
     Message,
     Packet,
     Receipt,
@@ -31,29 +32,27 @@ from brinell.operators.keyed import Keyed, PassThrough, Step, per_machine
 Cut = Windows | Features | PassThrough
 
 
-def windows(
-    step_id: str, up: Keyed[Message], profiles: Profiles, isolate: bool = False
-) -> Keyed[Cut]:
+def windows(step_id: str, up: Keyed[Message], profiles: Profiles) -> Keyed[Cut]:
     """Cut blocks into windows, and pass on features that a gateway has already extracted.
 
     Within a batch the lead sensor comes last, after all that its windows may be joined with.
     """
-    return per_machine(step_id, up, profiles, _Windowing, isolate)
+    return per_machine(step_id, up, profiles, Windowing)
 
 
-class _Windowing(Step[Message, Cut]):
+class Windowing(Step[Message, Cut]):
     LEARNS = False
 
     def __init__(self, profile: Profile) -> None:
         sensors = reversed(profile.machine.ordered_sensors.items())
-        self._cutters = {name: Cutter(sensor) for name, sensor in sensors}
-        self._sequences = {name: Sequences() for name in self._cutters}
-        self._fresh: dict[str, list[tuple[Block | Features, int]]] = {n: [] for n in self._cutters}
+        self.cutters = {name: Cutter(sensor) for name, sensor in sensors}
+        self._sequences = {name: Sequences() for name in self.cutters}
+        self._fresh: dict[str, list[tuple[Block | Features, int]]] = {n: [] for n in self.cutters}
         self._longest_steps = {n: 1.5 * SECOND / s.rate for n, s in profile.machine.sensors.items()}
         self._arrivals = 0
         self._times: dict[str, int] = {}
         self._stepped_back: set[str] = set()
-        self._has_followers = len(self._cutters) > 1
+        self._has_followers = len(self.cutters) > 1
         self._obeyed = Sequences()
         self._parts: dict[tuple[int, int, int], bytes] = {}
 
@@ -66,17 +65,10 @@ class _Windowing(Step[Message, Cut]):
             if isinstance(message, Packet):
                 out += [*self._flush(), *self._assemble(message)]
                 continue
-            if message.origin:
-                time = int(message.time[0]) if isinstance(message, Features) else message.time
-                lost = self._sequences[message.sensor].admit(message.origin, message.sequence, time)
-                if lost is None:
-                    continue
-                if message.origin == BY_TIME:
-                    lost = -(lost < 0 or lost > self._longest_steps[message.sensor])
-                if lost > 0:
-                    out.append(_loss(message.machine, message.sensor, time, lost))
-                if lost and isinstance(message, Block):
-                    message = replace(message, after_gap=True)
+            if (lost := self._admit(message, out)) is None:
+                continue
+            if lost and isinstance(message, Block):
+                message = replace(message, after_gap=True)
             if isinstance(message, Spectra):
                 out += [*self._flush(), message]
                 continue
@@ -86,6 +78,24 @@ class _Windowing(Step[Message, Cut]):
             else:
                 self._fresh[message.sensor].append((message, self._arrivals))
         return out + self._flush()
+
+    def _admit(self, message: Measured, events: list[Any]) -> int | None:
+        """As `Sequences.admit`. A loss is added to `events`."""
+        if not message.origin:
+            return 0
+        time = int(message.time[0]) if isinstance(message, Features) else message.time
+        lost = self._sequences[message.sensor].admit(message.origin, message.sequence, time)
+        if lost and message.origin == BY_TIME:
+            return -(lost < 0 or lost > self._longest_steps[message.sensor])
+        if lost and lost > 0:
+            events.append(_loss(message.machine, message.sensor, time, lost))
+        return lost
+
+    def admit_whole(self, messages: list[Any], events: list[Any]) -> list[Any]:
+        """In place of `process`, for one sensor's messages that need no cutting. The new ones."""
+        fresh = [each for each in messages if self._admit(each, events) is not None]
+        self._arrivals += len(fresh)
+        return fresh
 
     def _follows_a_step_back(self, message: Block | Features) -> bool:
         """True until the sensor's next window, and at first, when its last time is not known."""
@@ -108,7 +118,7 @@ class _Windowing(Step[Message, Cut]):
         for name, messages in self._fresh.items():
             if messages:
                 try:
-                    out += self._cut(self._cutters[name], messages)
+                    out += self._cut(self.cutters[name], messages)
                 except Exception as error:
                     out.append(self.failed(error))
                 messages.clear()
@@ -150,7 +160,7 @@ class _Windowing(Step[Message, Cut]):
 
     def snapshot(self) -> State:
         return {
-            "cutters": {name: each.snapshot() for name, each in self._cutters.items()},
+            "cutters": {name: each.snapshot() for name, each in self.cutters.items()},
             "sequences": {name: each.snapshot() for name, each in self._sequences.items()},
             "arrivals": self._arrivals,
             "commands": [self._obeyed.snapshot(), dict(self._parts)],
@@ -158,7 +168,7 @@ class _Windowing(Step[Message, Cut]):
 
     def restore(self, state: State) -> None:
         self.outdated(state, None)
-        for name, cutter in self._cutters.items():
+        for name, cutter in self.cutters.items():
             cutter.restore(state["cutters"][name])
 
     def outdated(self, state: State, edit: Edit | None) -> None:

@@ -1,6 +1,5 @@
 """What running an edited plant file would keep and lose of a line's state."""
 
-import pickle
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,13 +19,12 @@ def preview(folder: Path, profiles: Profiles) -> Iterator[str]:
     if not (recovery := folder / "recovery").exists():
         return
     check_snapshots(recovery)
-    stored = snapshots.readable(recovery)
-    saved = {key: data for (step, key), data in stored.items() if step.endswith(".verdicts")}
+    saved = snapshots.learned(snapshots.readable(recovery))
     unchanged = 0
     for name, profile in profiles.items():
         if name not in saved:
             yield f"{name} is new here, and has learned nothing yet"
-        elif (snapshot := pickle.loads(saved[name]))["fingerprint"] != profile.fingerprint:
+        elif (snapshot := saved[name])["fingerprint"] != profile.fingerprint:
             yield f"{name} {_outcome(snapshot, profile)}"
         else:
             unchanged += 1
@@ -39,6 +37,8 @@ def preview(folder: Path, profiles: Profiles) -> Iterator[str]:
 
 
 def _outcome(snapshot: State, profile: Profile) -> str:
+    if "failed" in snapshot:
+        return "is not judged until maintenance is recorded, because its model failed"
     if "settings" not in snapshot:
         return (
             "would LOSE its baseline, because an earlier release stored it. "

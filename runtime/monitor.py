@@ -38,7 +38,7 @@ from brinell.connectors.web.guard import Access
 from brinell.console.app import console_app
 from brinell.console.plant import OtherLine, OtherLines
 from brinell.console.views import Views
-from brinell.core.outcomes import Event, Outcome
+from brinell.core.outcomes import Event, Outcome, by_machine
 from brinell.core.settings.plant import Plant
 from brinell.flows.execution import Cluster
 from brinell.flows.monitor import check_snapshots, monitor
@@ -98,7 +98,8 @@ def run(
             from brinell.connectors.outputs import results
 
             results.refuse_to_replace(record, "name another folder")
-            of_outcomes.append(stack.enter_context(results.Results(record, profiles, True)).write)
+            recorded = stack.enter_context(results.Results(record, profiles, True))
+            of_outcomes.append(lambda found: recorded.write(by_machine(found)))
         command_service = CommandService(live_status, store, commands)
         # The store comes after the spools: it is what says that a silence has been announced.
         of_events: list[Callable[[list[Event]], None]] = [

@@ -23,7 +23,7 @@ from brinell.connectors.callback import CallbackSink
 from brinell.connectors.outputs.evidence import keep_evidence, read_evidence
 from brinell.core.actions import Import
 from brinell.core.commands import Command
-from brinell.core.outcomes import Assessed, Event, Outcome
+from brinell.core.outcomes import Assessed, Event, Outcome, by_machine
 from brinell.core.records import SECOND, Block, Floats, Message, Packet, Rows, State
 from brinell.core.settings.plant import Machine
 from brinell.core.settings.sensors import Sensor
@@ -91,7 +91,7 @@ def rehearse_monitor(profile: Profile, stop: Flag) -> list[Outcome]:
         yield _naming(profile, outcomes)
         yield from _batches(profile, range(_NAMED, _END))
 
-    _run(profile, takewhile(lambda _: not stop.is_set(), life()), outcomes)
+    _run(profile, takewhile(lambda _: not stop.is_set(), life()), outcomes, live=True)
     if not stop.is_set():
         rehearse_gateway(profile)
     with TemporaryDirectory(prefix="brinell-") as name:
@@ -105,16 +105,18 @@ def rehearse_monitor(profile: Profile, stop: Flag) -> list[Outcome]:
 def rehearse_replay(profile: Profile) -> None:
     """Nothing is named in a replay, which spares the libraries for that."""
     profile = replace(profile, machine=_hurried(profile.machine))
-    _run(profile, _batches(profile, range(_END)), [])
+    _run(profile, _batches(profile, range(_END)), [], live=False)
 
 
-def _run(profile: Profile, batches: Iterable[Sequence[Message]], outcomes: list[Outcome]) -> None:
+def _run(
+    profile: Profile, batches: Iterable[Sequence[Message]], outcomes: list[Outcome], live: bool
+) -> None:
     flow, name = Dataflow("rehearsal"), profile.name
     source = op.input("batches", flow, TestingSource(batches))
     messages = op.flat_map("messages", source, lambda batch: [(name, each) for each in batch])
     with closing(Trainer(patient=True)) as trainer:
-        judged = assess(messages, {name: profile}, trainer, isolate=True)
-        op.output("outcomes", judged, CallbackSink(outcomes.extend))
+        judged = assess(messages, {name: profile}, trainer, live)
+        op.output("outcomes", judged, CallbackSink(lambda new: outcomes.extend(by_machine(new))))
         run_main(flow)
 
 

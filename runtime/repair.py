@@ -75,18 +75,18 @@ def _repair_snapshots(
     plant: Plant, state: StateFolder, profiles: Profiles, store: StoreWriter, aside: Path
 ) -> Iterator[str]:
     found = snapshots.readable(state.snapshots)
-    keys = {(step.rpartition(".")[2], key) for step, key in found}
+    learned = snapshots.learned(found)
     with reading_store(state.store) as reader:
-        lost = [name for name in profiles if ("verdicts", name) not in keys and reader.span(name)]
+        lost = [name for name in profiles if name not in learned and reader.span(name)]
     # Before the folder is replaced, so that a repair that is cut short does this again.
     _restart_learning(plant, state, profiles, store, lost)
     if state.snapshots.exists():
         aside.mkdir(exist_ok=True)
         shutil.move(state.snapshots, aside / state.snapshots.name)
-    if not any(step == "results" for step, _ in keys):
+    if not any(step.endswith(".results") for step, _ in found):
         store.keep_history()
     state.make_snapshots(found)
-    kept = sum(("verdicts", name) in keys for name in profiles)
+    kept = sum(name in learned for name in profiles)
     yield f"{state.snapshots.name}: kept what {kept} of {len(profiles)} machines had learned"
     if lost:
         yield f"These warm up again, and keep their history and named faults: {', '.join(lost)}"

@@ -15,7 +15,7 @@ from bytewax.recovery import RecoveryConfig
 from bytewax.testing import TestingSink, TestingSource, run_main
 
 from brinell.connectors.model_file import load_profile
-from brinell.core.outcomes import Assessed, Event
+from brinell.core.outcomes import Assessed, Event, by_machine
 from brinell.core.records import SECOND, Block, Message
 from brinell.core.settings.plant import Machine
 from brinell.core.settings.validation import validate
@@ -119,18 +119,20 @@ def rows_of(items, machine):
     return [rows for _, rows in out]
 
 
-def run_flow(items, *profiles, batch=1000, recovery=None, trainer=None):
+def run_flow(items, *profiles, batch=1000, recovery=None, trainer=None, live=False):
     """A list in and a list out. Each item's batch is snapshotted when `recovery` is a folder."""
     keyed = ((item.machine, item) if isinstance(item, Message) else item for item in items)
     flow, out = Dataflow("test"), []
     with closing(trainer or Trainer(patient=True)) as training:
         source = op.input("in", flow, TestingSource(keyed, batch))
-        op.output("out", assess(source, {p.name: p for p in profiles}, training), TestingSink(out))
+        op.output(
+            "out", assess(source, {p.name: p for p in profiles}, training, live), TestingSink(out)
+        )
         if recovery:
             run_main(flow, epoch_interval=timedelta(0), recovery_config=RecoveryConfig(recovery))
         else:
             run_main(flow)
-    return Run([outcome for _, outcome in out])
+    return Run(by_machine([outcome for _, outcome in out]))
 
 
 def run_every_kernel():

@@ -21,7 +21,7 @@ from brinell.connectors.live_status import LiveStatus
 from brinell.console.summary import summarise
 from brinell.core import actions
 from brinell.core.commands import Command
-from brinell.core.outcomes import Assessed, ModelFailure
+from brinell.core.outcomes import Assessed, ModelFailure, by_machine
 from brinell.core.records import SECOND
 from brinell.flows.chain import assess
 from brinell.models.acquisition.sensor_faults import SensorFaultFinder
@@ -41,9 +41,9 @@ def run_isolated(items, profiles=PROFILES, recovery=None):
     flow, out = Dataflow("test"), []
     with closing(Trainer(patient=True)) as trainer:
         source = op.input("in", flow, TestingSource([(i.machine, i) for i in items], 2))
-        op.output("out", assess(source, profiles, trainer, isolate=True), TestingSink(out))
+        op.output("out", assess(source, profiles, trainer, live=True), TestingSink(out))
         run_main(flow, recovery_config=recovery and RecoveryConfig(recovery))
-    return Run([outcome for _, outcome in out])
+    return Run(by_machine([outcome for _, outcome in out]))
 
 
 def both(windows):
@@ -102,7 +102,7 @@ def test_with_a_failed_forecaster_the_other_detectors_go_on(monkeypatch):
 
 def test_a_snapshot_that_cannot_be_restored_is_kept_until_maintenance(tmp_path):
     init_db_dir(tmp_path, 1)
-    items, where = both(150), "step_id LIKE '%verdicts' AND state_key = 'm'"
+    items, where = both(150), "step_id LIKE '%machines' AND state_key = 'm'"
     run_isolated(items, recovery=tmp_path)
 
     def saved(change=None):
@@ -112,16 +112,31 @@ def test_a_snapshot_that_cannot_be_restored_is_kept_until_maintenance(tmp_path):
             newest = f"SELECT ser_change FROM snaps WHERE {where} ORDER BY snap_epoch DESC"
             return pickle.loads(db.execute(newest).fetchone()[0])
 
-    broken = saved(saved() | {"state": {"waiting": []}})
+    broken = saved()
+    broken["steps"]["verdicts"]["state"] = {"waiting": []}
+    saved(broken)
     items += [*both(20), *command(1, actions.Shelve(until=SECOND))]
     run = run_isolated(items, recovery=tmp_path)
     assert (windows_of(run, "m"), windows_of(run, "other")) == (0, 20)
     assert {each.machine for each in failures(run)} == {"m"}
     assert run.kinds() == ["command_failed"]
-    assert saved() == broken
+    assert saved()["steps"]["verdicts"] == broken["steps"]["verdicts"]
 
     run = run_isolated([*items, *command(2, actions.Reset()), *both(20)], recovery=tmp_path)
     assert (run.kinds(), windows_of(run, "m")) == (["command_applied"], 20)
+
+
+def test_a_snapshot_that_cannot_be_taken_stops_no_other_machine(tmp_path, monkeypatch):
+    init_db_dir(tmp_path, 1)
+    items, sound = both(150), MachineMonitor.snapshot
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            MachineMonitor, "snapshot", lambda own: 1 / 0 if own.profile.name == "m" else sound(own)
+        )
+        assert windows_of(run_isolated(items, recovery=tmp_path), "m") == 150
+    run = run_isolated([*items, *both(20)], recovery=tmp_path)
+    assert (windows_of(run, "m"), windows_of(run, "other")) == (0, 20)
+    assert "snapshot could not be taken" in failures(run)[0].cause
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,5 +1,6 @@
 """The whole chain: the same results however the input is batched, broken off or repeated."""
 
+import pickle
 import pickletools
 import sqlite3
 from collections import defaultdict
@@ -110,7 +111,7 @@ def test_state_is_the_same_size_after_a_million_windows_as_after_ten_thousand(tm
         (folder := tmp_path / str(windows)).mkdir()
         init_db_dir(folder, 1)
         run_flow(blocks(values, rate=1), slow, recovery=folder)
-        sizes.append(sum(len(state) for _, state in snapshots(folder)))
+        sizes.append(sum(len(pickle.dumps(pickle.loads(state))) for _, state in snapshots(folder)))
     assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
 
 
@@ -118,7 +119,14 @@ def test_snapshots_hold_no_class_of_ours(recovery):
     run_flow(story(), machine(), recovery=recovery)
     stored = snapshots(recovery)
     steps = {step.removeprefix("test.") for step, _ in stored}
-    assert steps == {"in", "windows", "join", "lstm", "verdicts"}, "step ids are stored names"
+    assert steps == {"in", "machines"}, "step ids are stored names"
+    stored = [(step, pickle.dumps(pickle.loads(state))) for step, state in stored] + stored
+    assert [*pickle.loads(dict(stored)["test.machines"])["steps"]] == [
+        "windows",
+        "join",
+        "lstm",
+        "verdicts",
+    ]
     words = {str(word) for _, state in stored for _, word, _ in pickletools.genops(state)}
     assert not [word for word in words if word.startswith("brinell")]
 

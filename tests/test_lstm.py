@@ -9,6 +9,7 @@ from bytewax.testing import TestingSource
 from brinell.core.outcomes import Assessed
 from brinell.core.settings.plant import Lstm
 from brinell.models.forecast import lstm, lstm_training
+from brinell.models.numerics.side_by_side import stack_of_one
 from brinell.operators.training import Trainer
 from support import blocks, hum, profile, run_flow
 
@@ -25,7 +26,8 @@ def cycle(count, seed=0, phases=3, series=2):
 
 
 def forecast(model, rwe):
-    return lstm.Forecaster(model).forecast(rwe)
+    history, rwe = np.split(np.array(rwe, float), model["lookback"])
+    return lstm.forecast_each(lstm.forecaster(model, history), stack_of_one(len(rwe)).spans, rwe)
 
 
 @pytest.fixture(scope="module")

@@ -104,9 +104,9 @@ class LogReader(StatefulSourcePartition[tuple[str, Message], State]):
         self.messages += len(payloads)
         admitted += [(each.machine, each) for each in self._telegraf.overdue()]
         if self.tap and (wanted := self.tap.wanted):
-            for machine, message in admitted:
+            for machine, each in admitted:
                 if machine in wanted:
-                    self.tap.hear(message)
+                    self.tap.hear(each)
         return admitted
 
     def take_receipts(self, outcomes: list[Outcome]) -> None:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from brinell.connectors.inputs.log_reader import LogReader
 from brinell.connectors.inputs.rejects import Rejects
@@ -13,12 +13,12 @@ from brinell.connectors.kafka.broker import Broker
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.metrics import machines
 from brinell.connectors.metrics.exposition import Page, labels
+from brinell.connectors.metrics.latency import Latency
 from brinell.connectors.sources.line import Counts
 from brinell.connectors.sources.registry import SOURCES
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.spool.writer import SpoolWriter
-from brinell.core.outcomes import Assessed, Outcome
-from brinell.core.records import SECOND
+from brinell.core.outcomes import Outcome
 
 _MEANINGS = {
     "line_info": "Where the line's console is",
@@ -37,9 +37,6 @@ _MEANINGS = {
 }
 _STUCK_SECONDS = 900
 """Longer than a flow may wait for the LSTMs of a whole line."""
-_LATENCY_BUCKETS = [
-    ms / 1000 for ms in (2, 3, 4, 6, 8, 10, 15, 25, 50, 100, 250, 500, 1000, 60_000)
-]
 
 
 def _meanings() -> dict[str, str]:
@@ -64,23 +61,14 @@ class Pipeline:
     console: str = ""
 
     def __post_init__(self) -> None:
-        self._registry = CollectorRegistry()
+        self._registry, self._latency = CollectorRegistry(), Latency(self.line)
         ProcessCollector(registry=self._registry)
         if self.live_status:
             self._machines = machines.MachineSeries(self.live_status)
-            self._latency = Histogram(
-                "brinell_latency_seconds",
-                "From a window's last sample to its verdict, for the oldest window of each batch",
-                ["line"],
-                buckets=_LATENCY_BUCKETS,
-                registry=self._registry,
-            ).labels(self.line)
+            self._registry.register(self._latency)
 
     def time_verdicts(self, outcomes: list[Outcome]) -> None:
-        now = time.time_ns()
-        for outcome in outcomes:
-            if isinstance(outcome, Assessed):
-                self._latency.observe(max(0, now - int(outcome.rows.end[0])) / SECOND)
+        self._latency.observe(outcomes)
 
     def metrics(self) -> bytes:
         page, line = Page(_meanings()), labels(line=self.line)

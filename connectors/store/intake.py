@@ -8,17 +8,31 @@ import numpy as np
 
 from brinell.connectors.store.schema import Phase, Records, Shape
 from brinell.connectors.store.series import SeriesIndex
-from brinell.core.outcomes import Assessed, Outcome
+from brinell.core.outcomes import Assessed, AssessedTogether, Outcome
 from brinell.core.records import Forecast, Ints
 
 
 def batches(outcomes: list[Outcome], index: SeriesIndex) -> Iterator[tuple[Ints, Records]]:
     """For each shape among them: each window's series, and its record."""
-    by_shape = defaultdict[int, list[Assessed]](list)
+    alone = defaultdict[int, list[Assessed]](list)
     for outcome in outcomes:
         if isinstance(outcome, Assessed):
-            by_shape[id(index.shapes[outcome.machine])].append(outcome)
-    for parts in by_shape.values():
+            alone[id(index.shapes[outcome.machine])].append(outcome)
+        elif isinstance(outcome, AssessedTogether):
+            yield from _of_single_machines(alone, index)  # They may be earlier windows of the same.
+            named = zip(outcome.machines, outcome.statuses, strict=True)
+            series = [index.number(name, each.baseline_id, each.labels) for name, each in named]
+            records = _records(index.shapes[outcome.machines[0]], [outcome.assessed])
+            yield np.repeat(series, outcome.counts), records
+    yield from _of_single_machines(alone, index)
+
+
+def _of_single_machines(
+    by_shape: dict[int, list[Assessed]], index: SeriesIndex
+) -> Iterator[tuple[Ints, Records]]:
+    """It empties `by_shape`."""
+    while by_shape:
+        _, parts = by_shape.popitem()
         series = [index.number(p.machine, p.status.baseline_id, p.status.labels) for p in parts]
         records = _records(index.shapes[parts[0].machine], parts)
         yield np.repeat(series, [len(part.rows) for part in parts]), records

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brinell.core.quantities import Quantity, quantity_of, to_celsius
+from brinell.core.quantities import DAY, Quantity, quantity_of, to_celsius
 from brinell.core.records import Bools, Floats
 from brinell.core.settings.plant import Running
 
@@ -18,7 +18,6 @@ _SHORTEST_REST = 3
 """Rows, on average. Anything shorter is a dropout."""
 _EXPLAINED = 0.5
 """The share of another channel's variance that a context must explain."""
-_DAY = 86_400
 _HOTTEST_AIR, _SELF_HEATING = 45.0, 5.0
 """In degC and K. Air is cooler than this, and a machine's parts are this much warmer than air."""
 _POWERED = (Quantity.DRIVE, Quantity.CURRENT)
@@ -72,7 +71,7 @@ def infer_contexts(readings: Readings, running: Running | None) -> list[str]:
     if not found and running and running.channel in unknown:
         found = [running.channel] if _explains(readings, running.channel, on) else []
     # In less than a day, the air's temperature neither shows itself nor matters.
-    if count * readings.period >= _DAY:
+    if count * readings.period >= DAY:
         found += _ambient(readings, on, found)
     return found if len(found) < len(readings.values) else []
 

@@ -12,6 +12,7 @@ from brinell.core.settings.reporting import ReportingSensor
 from brinell.models.features.layout import Layout
 from brinell.models.numerics.column_map import ColumnMap
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Each, Listed, alone, listed
 
 _LEAST_CLIPPING = 0.02
 _LEAST_FROZEN = 30
@@ -76,11 +77,13 @@ def _find(
     flags: tuple[Ints, Bools, Bools],
     plan: tuple[Ints, Floats, Ints],
     habits: Floats,
+    span: range,
     faults: Ints,
 ) -> None:
     activity, fresh, awaited = flags
     wheres, ranges, warmups = plan
-    for index, row in enumerate(features):
+    for index in span:
+        row = features[index]
         running = activity[index] == Activity.RUNNING.value
         for series, where in enumerate(wheres):
             level, habit, sensor = row[where[_LEVEL]], habits[series], where[_SENSOR]
@@ -108,6 +111,19 @@ def _find(
             faults[index, where[_CHANNEL]] = max(faults[index, where[_CHANNEL]], fault)
 
 
+@compiled
+def _find_each(
+    machines: Listed,
+    spans: Ints,
+    features: Floats,
+    flags: tuple[Ints, Bools, Bools],
+    plan: tuple[Ints, Floats, Ints],
+    faults: Ints,
+) -> None:
+    for place, start, stop in spans:
+        _find(features, flags, plan, machines[place], range(start, stop), faults)
+
+
 class SensorFaultFinder:
     def __init__(self, machine: Machine, layout: Layout) -> None:
         self._channels = len(layout.channels)
@@ -132,22 +148,31 @@ class SensorFaultFinder:
             pace = min(1.0, sensors[0].period / sensors[sensor].period)
             warmups.append(max(MIN_WARMUP, int(machine.warmup_windows * pace)))
         self._plan = np.array(wheres, np.int64), np.array(ranges), np.array(warmups, np.int64)
-        self.forget()
+        self._habits = _no_habits(len(wheres))
+        self.arrays = listed(self._habits)
 
     def forget(self) -> None:
-        self._habits = _no_habits(len(self._plan[0]))
+        self._habits[:] = _no_habits(len(self._habits))
 
-    def find(self, features: Floats, activity: Ints, fresh: Bools, awaited: Bools) -> Ints:
+    def find(
+        self,
+        features: Floats,
+        activity: Ints,
+        fresh: Bools,
+        awaited: Bools,
+        each: "Each[SensorFaultFinder] | None" = None,
+    ) -> Ints:
         """`awaited` marks the sensors whose first window is not yet due."""
         faults = np.zeros((len(features), self._channels), np.uint8)
-        _find(features, (activity, fresh, awaited), self._plan, self._habits, faults)
+        each, flags = each or alone(self, len(features)), (activity, fresh, awaited)
+        _find_each(each.arrays, each.stack.spans, features, flags, self._plan, faults)
         return faults
 
     def snapshot(self) -> State:
         return {"habits": self._habits.copy()}
 
     def restore(self, state: State) -> None:
-        self._habits = state["habits"].copy()
+        self._habits[:] = state["habits"]
 
     def carried(self, state: State, series: ColumnMap) -> State:
         """A snapshot from before an edit of the plant file, for today's series."""

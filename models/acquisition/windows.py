@@ -37,7 +37,7 @@ class Cutter:
         self._held: NDArray[Any] = np.empty((len(channels), 0), np.float32)
         self._marks: Ints = np.empty((2, 0), np.int64)
         """Places in the held samples, and their times. The samples after a mark follow the rate."""
-        self._skip = 0
+        self._skip, self._tiles = 0, self._marker is None and sensor.step == sensor.length
         self._duration = int(nanoseconds_for(np.array([sensor.length - 1]), sensor.rate)[0])
 
     def cut(self, blocks: Sequence[Block], arrivals: Sequence[int]) -> Windows | None:
@@ -82,10 +82,31 @@ class Cutter:
             ]
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], scale
 
+    def takes_whole(self, blocks: Sequence[Block]) -> bool:
+        """Whether each is a whole number of windows, so that nothing is held before or after."""
+        length = self._sensor.length
+        if self._held.size or self._skip or not self._tiles:
+            return False
+        return not any(each.samples.shape[1] % length or each.stamps is not None for each in blocks)
+
+    def cut_whole(self, blocks: Sequence[Block]) -> tuple[Ints, Ints, Ints]:
+        """For blocks that it `takes_whole`: each one's count of windows, and times and ends."""
+        length, rate = self._sensor.length, self._sensor.rate
+        counts = np.array([each.samples.shape[1] for each in blocks]) // length
+        time = np.array([each.time for each in blocks]).repeat(counts)
+        starts = (np.arange(len(time)) - (counts.cumsum() - counts).repeat(counts)) * length
+        first, last = (time + nanoseconds_for(at, rate) for at in (starts, starts + length - 1))
+        return counts, first, last
+
+    def joined(self, blocks: Sequence[Block]) -> tuple[NDArray[Any], Scale]:
+        """Of blocks of one type, with nothing held."""
+        samples = np.concatenate([each.samples for each in blocks], axis=1)
+        return samples, None if samples.dtype.kind == "f" else self._scale
+
     def _each_is_a_window(self, blocks: Sequence[Block]) -> bool:
         """As with polled values and most captures."""
-        sensor, length = self._sensor, self._sensor.length
-        if self._held.size or self._skip or self._marker is not None or sensor.step != length:
+        length = self._sensor.length
+        if self._held.size or self._skip or not self._tiles:
             return False
         return all(block.samples.shape[1] == length and block.stamps is None for block in blocks)
 

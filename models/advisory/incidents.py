@@ -10,6 +10,7 @@ from brinell.core.outcomes import Assessed, Event, EventKind, RowEvents
 from brinell.core.records import SECOND, Rows, State
 from brinell.models.advisory import reasons
 from brinell.models.advisory.incident import Incident
+from brinell.models.advisory.recent_rows import KEPT, RecentRows
 from brinell.models.analyses.protocol import Analysis
 from brinell.models.detection.alarms import CORROBORATING, RHYTHM, AlarmSources, MachineAlarms
 from brinell.models.numerics.compact import regrow, shrink
@@ -25,7 +26,6 @@ _WORSE, _WORSE_WINDOWS = 3.0, 3
 _MOST_REASONS = 6
 _LONGEST_MOMENT = 1800
 """Seconds after an announcement in which nothing is announced again."""
-_RECENT, _LOOSE_PARTS = 48, 8
 
 
 class Incidents:
@@ -45,15 +45,15 @@ class Incidents:
         self._groups = [each.group.name for each in detection.health]
         period = profile.machine.lead_sensor.period
         self._moments = min(QUIET_WINDOWS * period, _LONGEST_MOMENT) * SECOND
-        self._recent: list[Rows] = []
+        self.recent = RecentRows(profile)
         self.open: Incident | None = None
         self.shelved_until = 0
         self._last_alarm: int | None = None
-        self._known_conditions = 0
+        self.known_conditions = 0
 
     def tell(self, assessed: Assessed, sources: AlarmSources) -> RowEvents:
         rows, verdicts, events = assessed.rows, assessed.verdicts, []
-        known = np.maximum(np.maximum.accumulate(verdicts.condition) + 1, self._known_conditions)
+        known = np.maximum(np.maximum.accumulate(verdicts.condition) + 1, self.known_conditions)
         row, opening = 0, verdicts.alarm
         if self.shelved_until:
             opening = opening & (rows.time >= self.shelved_until)
@@ -63,22 +63,15 @@ class Incidents:
             else:
                 row, kind = row + int(opening[row:].argmax()), EventKind.INCIDENT_OPENED
             if kind:
-                before = int(known[row - 1]) if row else self._known_conditions
+                before = int(known[row - 1]) if row else self.known_conditions
                 events.append((row, self._event(kind, assessed, sources, row, before)))
             row += 1
-        self._known_conditions = int(known[-1])
-        # Joined only now and then. A part holds no samples, and no view of a large batch.
-        rows = _as_judged(assessed, sources)
-        self._recent.append(rows.bare() if len(rows) <= _RECENT else Rows.join([rows[-_RECENT:]]))
-        if len(self._recent) > _LOOSE_PARTS:
-            self._recent = [self._joined()]
+        self.known_conditions = int(known[-1])
+        self.recent.add(sources.as_judged(rows))
         return events
 
     def _up_to(self, rows: Rows, row: int) -> Rows:
-        return Rows.join([*self._recent, rows[max(0, row + 1 - _RECENT) : row + 1]])[-_RECENT:]
-
-    def _joined(self) -> Rows:
-        return Rows.join([Rows.join(self._recent)[-_RECENT:]])
+        return Rows.join([self.recent.rows(), rows[max(0, row + 1 - KEPT) : row + 1]])[-KEPT:]
 
     def _follow(
         self, incident: Incident, assessed: Assessed, sources: AlarmSources, first: int
@@ -189,7 +182,7 @@ class Incidents:
         alarming = sources.in_alarm(row)
         for analysis in self._analyses:
             found += analysis.reasons(rows, row) if analysis.NAME in alarming else []
-        recent = self._up_to(_as_judged(assessed, sources), row)
+        recent = self._up_to(sources.as_judged(rows), row)
         groups = list(zip(detection.health, sources.groups, strict=False))
         groups.sort(key=lambda each: -np.nan_to_num(each[1].score[row]))
         causes = [each for each in groups if each[0].group.name in alarming]
@@ -244,27 +237,19 @@ class Incidents:
         ]
 
     def snapshot(self) -> State:
+        recent = self.recent.rows()
         return {
-            "recent": shrink(self._joined().arrays()) if self._recent else None,
+            "recent": shrink(recent.arrays()) if recent else None,
             "open": self.open and asdict(self.open),
             "last_alarm": self._last_alarm,
-            "known_conditions": self._known_conditions,
+            "known_conditions": self.known_conditions,
             "shelved_until": self.shelved_until,
         }
 
-    def carry_over(self, state: State) -> None:
-        """What of a snapshot still holds when the machine's settings have changed."""
+    def restore(self, state: State) -> None:
         self.open = state["open"] and Incident(**state["open"])
         self.shelved_until = state["shelved_until"]
-
-    def restore(self, state: State) -> None:
-        self.carry_over(state)
         recent: State = regrow(state["recent"] or {})
-        self._recent = (
-            [self._profile.layout.widen(Rows(self._profile.name, **recent))] if recent else []
-        )
-        self._last_alarm, self._known_conditions = state["last_alarm"], state["known_conditions"]
-
-
-def _as_judged(assessed: Assessed, sources: AlarmSources) -> Rows:
-    return sources.expectation.compensated if sources.expectation else assessed.rows
+        widen = self._profile.layout.widen
+        self.recent.restore(widen(Rows(self._profile.name, **recent)) if recent else None)
+        self._last_alarm, self.known_conditions = state["last_alarm"], state["known_conditions"]

@@ -24,6 +24,14 @@ class Notices:
         self._announced: Ints = np.zeros(channels, np.uint8)
         self._recent: Ints = np.zeros((MENDED_HOLD - 1, channels), np.uint8)
 
+    @property
+    def told_up_to(self) -> tuple[int, int] | None:
+        """The newest condition and recipe, if plain running in those has nothing to tell."""
+        troubled = self._announced.tobytes().strip(b"\0") or self._recent.tobytes().strip(b"\0")
+        if troubled or self._off or not self._warmed:
+            return None
+        return self._newest["condition"], self._newest["context"] if self._detection.expected else 0
+
     def tell(self, assessed: Assessed) -> RowEvents:
         parts = self._warmup, self._activity, self._sensors, self._new_recipes, self._conditions
         return [told for part in parts for told in part(assessed)]

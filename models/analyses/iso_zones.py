@@ -1,15 +1,18 @@
 """ISO 20816-3 zones. They need no warm-up, so they catch a machine that is bad from the start."""
 
+from typing import Self
+
 import numpy as np
 
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Assessed
 from brinell.core.records import Activity, Bools, Floats, Ints, Rows, SensorFault, State
 from brinell.core.settings.mechanics import SLOW_RPM, plain_unit
-from brinell.models.analyses.protocol import Analysis, Findings, Gauge, Measure
+from brinell.models.analyses.protocol import Findings, Gauge, Measure, StackedAnalysis
 from brinell.models.features import velocity
 from brinell.models.features.shaft import rpm_of
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Each, Listed, listed
 from brinell.models.profile import Profile
 
 ZONES = "ABCD"
@@ -51,13 +54,14 @@ def _follow(
     flags: tuple[Ints, Ints, Bools],
     plan: tuple[Ints, Ints, Floats],
     state: Ints,
+    span: range,
     out: tuple[Ints, Ints],
 ) -> None:
     """Fills the zone to show, which is known from the first window, and the one that has held."""
     faults, activity, covered = flags
     columns, channels, bounds = plan
-    for index, row in enumerate(features):
-        worst = -1.0
+    for index in span:
+        row, worst = features[index], -1.0
         for at, column in enumerate(columns):
             if faults[index, channels[at]] <= SensorFault.OVERLOADED.value and row[column] > worst:
                 worst = row[column]
@@ -74,7 +78,20 @@ def _follow(
         out[0][index], out[1][index] = now if state[_ZONE] < 0 else state[_ZONE], state[_ZONE]
 
 
-class IsoZones(Analysis):
+@compiled
+def _follow_each(
+    machines: Listed,
+    spans: Ints,
+    features: Floats,
+    flags: tuple[Ints, Ints, Bools],
+    plan: tuple[Ints, Ints, Floats],
+    out: tuple[Ints, Ints],
+) -> None:
+    for place, start, stop in spans:
+        _follow(features, flags, plan, machines[place], range(start, stop), out)
+
+
+class IsoZones(StackedAnalysis):
     NAME = "iso_zone"
     MEASURES = (ZONE,)
     GAUGES = (Gauge("iso_zone", "The ISO 20816-3 zone: 0 for A to 3 for D", ZONE),)
@@ -90,17 +107,18 @@ class IsoZones(Analysis):
         self._plan = self._columns, layout.channel_of[self._columns], np.array(machine.iso.bounds)
         self._alarming = ZONES.find(machine.iso.alarm) if machine.iso.alarm in ZONES else len(ZONES)
         self._state = np.array([-1, 0, 0, 0])
+        self.arrays = listed(self._state)
         # Under 600 rpm the band starts at 2 Hz, and one from 10 Hz would miss the shaft itself.
         self._needs_speed = isinstance(machine.rpm, str) and machine.lead_sensor.velocity_from > 2
 
-    def measure(self, assessed: Assessed) -> Findings:
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
         rows = assessed.rows
         zones = np.full(len(rows), -1, np.int8)
         covered = zones < 0
         if self._needs_speed:
             covered = ~(rpm_of(self._machine, self._layout, rows) < SLOW_RPM)
         flags, held = (rows.faults, rows.activity, covered), np.empty_like(zones)
-        _follow(rows.features, flags, self._plan, self._state, (zones, held))
+        _follow_each(each.arrays, each.stack.spans, rows.features, flags, self._plan, (zones, held))
         return Findings({ZONE.name: zones}, alarm=held >= self._alarming)
 
     def reasons(self, rows: Rows, row: int) -> list[State]:
@@ -121,4 +139,4 @@ class IsoZones(Analysis):
         return {"state": self._state.copy()}
 
     def restore(self, state: State) -> None:
-        self._state = state["state"].copy()
+        self._state[:] = state["state"]

@@ -6,13 +6,14 @@ and the console follow from that.
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brinell.core.outcomes import Assessed, Event, MachineState, RowEvents
 from brinell.core.records import Arrays, Bools, Rows, Segment, Spectra, State
+from brinell.models.numerics.side_by_side import Each, Listed, alone
 from brinell.models.profile import Profile
 
 
@@ -79,6 +80,8 @@ class Analysis:
     NOTES: ClassVar[tuple[str, ...]] = ()
     GAUGES: ClassVar[tuple[Gauge, ...]] = ()
     EVENTS: ClassVar[tuple[str, ...]] = ()
+    arrays: Listed = None
+    """Its state, if `measure_each` hands that to a kernel."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
@@ -92,6 +95,21 @@ class Analysis:
         """Called before incidents are decided. The alarm includes that of earlier analyses."""
         return Findings()
 
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
+        """`measure` for a stack of machines, of which this is any one. Override it for speed."""
+        count, stack = len(assessed.rows), each.stack
+        found = Findings({m.name: np.full(count, m.unknown) for m in self.MEASURES})
+        for at, part in enumerate(each.parts):
+            with stack.isolating(at):
+                own, span = part.measure(stack.assessed_of(assessed, at)), stack.span(at)
+                for name, values in own.measures.items():
+                    found.measures[name][span] = values
+                found.events += [(span.start + row, event) for row, event in own.events]
+                if own.alarm is not None:
+                    found.alarm = np.zeros(count, bool) if found.alarm is None else found.alarm
+                    found.alarm[span] = own.alarm
+        return found
+
     def reasons(self, rows: Rows, row: int) -> list[State]:
         """Why its alarm is on in this window, as an incident's `reasons` give it."""
         return []
@@ -103,6 +121,11 @@ class Analysis:
     def follow(self, rows: Rows, events: RowEvents) -> RowEvents:
         """Called last, with all the other events of these windows in order."""
         return []
+
+    @property
+    def is_following(self) -> bool:
+        """Whether `follow` must be called for windows that brought no event."""
+        return type(self).follow is not Analysis.follow
 
     def receive(self, item: Event | Segment | Spectra) -> list[Event]:
         """What comes between windows, such as an incident that a command has closed."""
@@ -118,3 +141,13 @@ class Analysis:
 
     def restore(self, state: State) -> None:
         pass
+
+
+class StackedAnalysis(Analysis):
+    """One that is written for a stack of machines, and takes a machine alone as a stack of one."""
+
+    def measure(self, assessed: Assessed) -> Findings:
+        return self.measure_each(assessed, alone(self, len(assessed.rows)))
+
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
+        raise NotImplementedError

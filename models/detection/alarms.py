@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from brinell.models.expected.expected_values import Expectation, ExpectedValues
 from brinell.models.expected.history import steady
 from brinell.models.expected.tracking import DRIFT_RELEASE
 from brinell.models.forecast.rhythm import RhythmAlarm
+from brinell.models.numerics.side_by_side import Each, Stack, stack_of_one
 from brinell.models.profile import Profile
 from brinell.models.recognition.examples import TrainingSet
 from brinell.models.recognition.labeller import Labeller
@@ -48,8 +49,27 @@ class AlarmSources:
             return np.zeros(len(self.troubled[span]), bool)
         return np.asarray((self.expectation.scores[span] > DRIFT_RELEASE).any(axis=1))
 
+    def as_judged(self, rows: Rows) -> Rows:
+        return self.expectation.compensated if self.expectation else rows
+
+    def take(self, span: slice) -> "AlarmSources":
+        alarms = {name: alarm[span] for name, alarm in self.alarms.items()}
+        parts: list[Any] = [each[span] for each in self.expectation or ()]
+        expectation = Expectation(*parts) if parts else None
+        groups = [each.take(span) for each in self.groups]
+        return AlarmSources(alarms, groups, expectation, self.troubled[span])
+
     def in_alarm(self, row: int) -> list[str]:
         return [name for name, alarm in self.alarms.items() if alarm[row]]
+
+
+class Parts(NamedTuple):
+    """Of each machine in a stack."""
+
+    stack: Stack
+    alarms: "list[MachineAlarms]"
+    rhythms: Each[RhythmAlarm] | None = None
+    limits: Each[FixedLimits] | None = None
 
 
 class MachineAlarms:
@@ -66,9 +86,9 @@ class MachineAlarms:
         self.limits = FixedLimits(machine, profile.layout)
         self.labeller = Labeller(profile)
         self._blind_spots = BlindSpotFinder(profile)
-        self._detectors = self.health if shared else [*self.health, self.operating]
+        self.detectors = self.health if shared else [*self.health, self.operating]
         # The LSTM knows nothing of contexts, so to it a new speed would look like trouble.
-        self._rhythm = RhythmAlarm(machine.lstm.alarm and not machine.contexts)
+        self.rhythm = RhythmAlarm(machine.lstm.alarm and not machine.contexts)
         self._series, self._lead_channels = (
             len(profile.judged_series),
             len(machine.lead_sensor.signals),
@@ -80,15 +100,24 @@ class MachineAlarms:
             self.restore(profile.pretrained.detection)
 
     def assess(self, rows: Rows, forecast: Forecast | None) -> tuple[Assessed, AlarmSources]:
-        count = len(rows)
-        progress, (groups, contexts, expectation) = self._detect(rows)
-        own = groups[self._detectors.index(self.operating)]
+        parts = Parts(stack_of_one(len(rows)), [self])
+        return self.combine(rows, forecast, *self._detect(rows), parts)
+
+    def combine(
+        self,
+        rows: Rows,
+        forecast: Forecast | None,
+        progress: Floats,
+        detected: Detected,
+        parts: Parts,
+    ) -> tuple[Assessed, AlarmSources]:
+        """For a stack of machines, of which this is any one."""
+        count, (groups, contexts, expectation) = len(rows), detected
+        own = groups[self.detectors.index(self.operating)]
         operating, placed = Verdicts(own.condition.copy(), own.alarm, own.score), contexts != UNSURE
-        labels, known = self.labeller.name(
-            rows, operating, placed, progress == 1, self.normal_conditions
-        )
+        labels, known, taught = self._name(rows, operating, placed, progress == 1, parts)
         # The LSTM learned from the warm-up alone, so a normal that was taught surprises it.
-        broken = self._rhythm.alarm(forecast, count) & placed & (labels < self.labeller.faults)
+        broken = self.rhythm.alarm(forecast, count, parts.rhythms) & placed & ~taught
 
         alarms: dict[str, Bools] = {}
         components: dict[str, Bools] = {}
@@ -108,7 +137,11 @@ class MachineAlarms:
         if expectation:
             troubled |= expectation.alarms
             worst = np.fmax(worst, np.fmax.reduce(expectation.scores, axis=1))
-        alarms |= {FIXED_LIMITS: self.limits.alarm(rows), KNOWN_FAULT: known, RHYTHM: broken}
+        alarms |= {
+            FIXED_LIMITS: self.limits.alarm(rows, parts.limits),
+            KNOWN_FAULT: known,
+            RHYTHM: broken,
+        }
 
         verdict = Verdicts(operating.condition, reduce(np.logical_or, alarms.values()), worst)
         compensated = (expectation.compensated if expectation else rows).features
@@ -116,9 +149,39 @@ class MachineAlarms:
             rows, forecast, verdict, progress, contexts, components, labels, expected, compensated
         )
         assessed.unmerged = own.condition
-        learning = [] if self._warming else [name for g in self.health for name in g.learning]
-        assessed.blind_spots = self._blind_spots.find(rows, contexts, learning)
         return assessed, AlarmSources(alarms, groups, expectation, troubled)
+
+    def _name(
+        self, rows: Rows, verdicts: Verdicts, placed: Bools, warmed: Bools, parts: Parts
+    ) -> tuple[Ints, Bools, Bools]:
+        """Each window's label, whether a known fault alarms, and whether it is taught as normal."""
+        labels, (known, taught) = np.full(len(rows), -1, np.int32), np.zeros((2, len(rows)), bool)
+        for at, each in enumerate(parts.alarms):
+            if (labeller := each.labeller).knows_names:
+                with parts.stack.isolating(at):
+                    span = parts.stack.span(at)
+                    flags = placed[span], warmed[span], each.normal_conditions
+                    labels[span], known[span] = labeller.name(
+                        rows[span], verdicts.take(span), *flags
+                    )
+                    taught[span] = labels[span] >= labeller.faults
+        return labels, known, taught
+
+    def note_blind_spots(self, assessed: Assessed) -> None:
+        learning = [] if self._warming else [name for g in self.health for name in g.learning]
+        assessed.blind_spots = self._blind_spots.find(assessed.rows, assessed.context, learning)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether no later window can call for a fit."""
+        fitted = all(each.detector.is_fitted for each in self.detectors)
+        return fitted and not self._warming and not self.expected
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether plain running with no alarm would change neither blind spots nor the hold."""
+        learning = any(each.learning for each in self.health)
+        return not (learning or self._standing or self._blind_spots.is_counting)
 
     def hold_while_settling(self, assessed: Assessed) -> None:
         """An alarm that stood when the machine stopped stands again until it is judged."""
@@ -153,14 +216,14 @@ class MachineAlarms:
         if self.expected:
             history = self.expected.history.follow(rows)
             expectation = self.expected.observe(rows, history, usable)
-        groups = [detector.observe(rows, usable, history) for detector in self._detectors]
+        groups = [detector.observe(rows, usable, history) for detector in self.detectors]
         return Detected(groups, np.where(usable, 0, UNSURE).astype(np.int32), expectation)
 
     def _judge(self, rows: Rows) -> Detected:
         """Health is judged with the contexts taken out, and the operating condition as it is."""
         running = rows.running
         if not self.expected:
-            groups = [detector.judge(rows, running) for detector in self._detectors]
+            groups = [detector.judge(rows, running) for detector in self.detectors]
             return Detected(groups, running.astype(np.int32) + UNSURE, None)
         found = self.expected.follow(rows, self.expected.history.follow(rows), running)
         groups = [each.judge(found.compensated, found.recipes != UNSURE) for each in self.health]
@@ -171,18 +234,18 @@ class MachineAlarms:
         if self._warming:
             return self.counted + len(rows) > self._warmup
         late = self.expected is not None and self.expected.may_fit(len(rows))
-        return late or any(detector.may_fit(rows) for detector in self._detectors)
+        return late or any(detector.may_fit(rows) for detector in self.detectors)
 
     def calm(self) -> None:
         """Withdraw the alarm in progress. If its cause is still abnormal, it is soon back."""
-        for detector in self._detectors:
+        for detector in self.detectors:
             detector.calm()
         self._standing = False
         if self.expected:
             self.expected.calm()
 
     def teach(self, training_set: TrainingSet) -> State:
-        for detector in self._detectors:
+        for detector in self.detectors:
             detector.teach(training_set.normals, training_set.faults)
         self._accept_normals()
         return self.labeller.teach(training_set)
@@ -196,7 +259,7 @@ class MachineAlarms:
         self._warming = False
         if self.expected:
             self.expected.finish_warmup(self.counted)
-        for detector in self._detectors:
+        for detector in self.detectors:
             detector.finish_warmup()
         self._accept_normals()
         if self.operating.detector.ready:
@@ -204,11 +267,11 @@ class MachineAlarms:
 
     def snapshot(self) -> State:
         return {
-            "groups": [detector.snapshot() for detector in self._detectors],
+            "groups": [detector.snapshot() for detector in self.detectors],
             "expected": self.expected and self.expected.snapshot(),
             "limits": self.limits.snapshot(),
             "labeller": self.labeller.snapshot(),
-            "rhythm": self._rhythm.snapshot(),
+            "rhythm": self.rhythm.snapshot(),
             "blind_spots": self._blind_spots.snapshot(),
             "counted": self.counted,
             "warming": self._warming,
@@ -219,11 +282,11 @@ class MachineAlarms:
     def restore(self, state: State) -> None:
         if self.expected:
             self.expected.restore(state["expected"])
-        for detector, saved in zip(self._detectors, state["groups"], strict=True):
+        for detector, saved in zip(self.detectors, state["groups"], strict=True):
             detector.restore(saved)
         self.limits.restore(state["limits"])
         self.labeller.restore(state["labeller"])
-        self._rhythm.restore(state["rhythm"])
+        self.rhythm.restore(state["rhythm"])
         self._blind_spots.restore(state["blind_spots"])
         self.counted, self._warming = state["counted"], state["warming"]
         self.normal_conditions, self._standing = state["normal_conditions"], state["standing"]

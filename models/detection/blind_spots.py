@@ -23,6 +23,10 @@ class BlindSpotFinder:
         self._longest_rest = _LONGEST_REST / period
         self._unsettled = self._rest = 0
 
+    @property
+    def is_counting(self) -> bool:
+        return bool(self._unsettled or self._rest)
+
     def find(self, rows: Rows, recipes: Ints, learning: list[str]) -> BlindSpots:
         """As of the last window. `learning` are the channels that have no baseline yet."""
         if recipes[-1] != UNSURE and rows.is_plain and not learning:

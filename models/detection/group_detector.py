@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brinell.core.errors import InputError
-from brinell.core.records import Bools, Floats, Ints, Rows, State
+from brinell.core.records import Bools, Floats, Ints, Rows, State, Verdicts
 from brinell.core.settings.plant import MIN_WARMUP
-from brinell.models.detection.harm import Harm
-from brinell.models.detection.run_down import RunDown
+from brinell.models.detection import harm
+from brinell.models.detection.harm import Harm, Harms
+from brinell.models.detection.run_down import RunDown, hold_back
 from brinell.models.detection.self_fitting import SelfFittingDetector
 from brinell.models.detectors.aad_adp.clouds import MAX_TAUGHT
 from brinell.models.detectors.protocol import Normal
 from brinell.models.expected.expected_values import ExpectedValues
-from brinell.models.expected.tolerances import as_read, tolerances_of
+from brinell.models.expected.tolerances import tolerances_of
 from brinell.models.groups import FeatureGroup
+from brinell.models.numerics.side_by_side import Listed, stack_of_one
 from brinell.models.profile import Profile
 from brinell.models.recognition.examples import NamedExample
 
@@ -26,17 +28,20 @@ class GroupVerdicts(NamedTuple):
     harmed: Bools
     harm: Floats
     leading: Ints
-    """These three are `Harms`, for each of the group's series."""
     expected: Floats
-    """[window, series, 2]: the nearest normal level or RMS, and how far from it is harmful."""
+    """These four are `Harms`, for each of the group's series."""
 
     @classmethod
     def join(cls, parts: list["GroupVerdicts"]) -> "GroupVerdicts":
         return cls(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
 
-    def take(self, index: Ints | list[int]) -> "GroupVerdicts":
+    def take(self, index: Ints | list[int] | slice) -> "GroupVerdicts":
         taken: list[Any] = [each[index] for each in self]
         return GroupVerdicts(*taken)
+
+    def put(self, span: slice, other: "GroupVerdicts") -> None:
+        for own, given in zip(self, other, strict=True):
+            own[span] = given
 
 
 class GroupDetector:
@@ -53,25 +58,26 @@ class GroupDetector:
         self.detector = SelfFittingDetector(group.spec, group.needed)
         self.tolerances = tolerances_of(profile, group.select)
         self._judges_health = any(group is each for each in profile.groups[1])
-        self.harm, self._run_down = Harm(self.tolerances, group.spec.period), RunDown(delay)
+        self.harm, self.run_down = Harm(self.tolerances, group.spec.period), RunDown(delay)
         self.series = self.harm.series
-        self._bands = np.full((1, len(self.series), 2), np.nan)
-        self._last = self._unjudged(1, 0)
+        # Where nothing says what matters, every departure from a plain baseline does.
+        self._needs_harm = bool(expected) or self.tolerances.are_known
+        self.last_row = self.unjudged(1, 0), -1
+        """The verdicts that hold its latest, and which row of them that is."""
         self._channels = [profile.layout.columns[at].channel for at in group.select.columns]
         self.learning = list(dict.fromkeys(self._channels))
         """The channels that have no baseline yet."""
 
-    def _unjudged(self, count: int, condition: int) -> GroupVerdicts:
-        shape = count, len(self.series)
-        return GroupVerdicts(
-            np.full(count, condition, np.int32),
-            np.zeros(count, bool),
-            np.full(count, np.nan),
-            np.zeros(shape, bool),
-            np.zeros(shape),
-            np.zeros(shape, np.int64),
-            np.full((*shape, 2), np.nan),
-        )
+    @property
+    def last(self) -> GroupVerdicts:
+        verdicts, row = self.last_row
+        if len(verdicts.alarm) > 1:  # A copy, which does not keep a whole batch in memory.
+            self.last_row = (verdicts := verdicts.take([row])), -1
+        return verdicts
+
+    def unjudged(self, count: int, condition: int) -> GroupVerdicts:
+        conditions, harms = np.full(count, condition, np.int32), Harms.none(count, len(self.series))
+        return GroupVerdicts(conditions, np.zeros(count, bool), np.full(count, np.nan), *harms)
 
     def observe(self, rows: Rows, usable: Bools, history: Floats | None) -> GroupVerdicts:
         """Rows of the warm-up. Each is kept with its history until it can be compensated."""
@@ -80,7 +86,7 @@ class GroupDetector:
         if self._expected and history is not None:
             seen = np.hstack([seen, history])
         self.detector.sample.add(seen[usable])
-        return self._unjudged(len(rows), 0)
+        return self.unjudged(len(rows), 0)
 
     def finish_warmup(self) -> None:
         if expected := self._expected:
@@ -101,19 +107,11 @@ class GroupDetector:
     def _take_normals(self) -> None:
         if not (self.detector.ready and self._judges_health):
             return
-        select, main = self.group.select, np.flatnonzero(self.tolerances.is_main)
+        select = self.group.select
         residuals = self._expected.deviations(select) if self._expected else np.zeros(1)
         self.harm.set_normals(*self.detector.normals, residuals)
-        limits, places = (
-            self.harm.limits,
-            np.searchsorted(self.series, self.tolerances.series[main]),
-        )
-        judged = {self._channels[at] for at in np.nonzero(limits.gains)[1]}
+        judged = {self._channels[at] for at in np.nonzero(self.harm.limits.gains)[1]}
         self.learning = [name for name in dict.fromkeys(self._channels) if name not in judged]
-        self._bands = np.full((len(limits.centres), len(self.series), 2), np.nan)
-        self._bands[:, places] = as_read(
-            limits.centres[:, main], limits.lasting[:, main], select.logarithmic[main]
-        )
 
     def judge(self, rows: Rows, judged: Bools) -> GroupVerdicts:
         """Windows that are not `judged` have no alarm, and keep the last condition."""
@@ -125,12 +123,12 @@ class GroupDetector:
             if judged[span.start]:
                 parts.append(self._judge_running(seen[span], fresh[span]))
                 continue
-            if self._run_down.stop():
+            if self.run_down.stop():
                 self.calm()
             if self._judges_health:
                 self.harm.stop()
-            parts.append(self._unjudged(span.stop - span.start, self._last.condition[-1]))
-            self._last = parts[-1]
+            parts.append(self.unjudged(span.stop - span.start, self.last.condition[0]))
+            self.last_row = parts[-1], -1
         return GroupVerdicts.join(parts)
 
     def _judge_running(self, seen: Floats, fresh: Bools) -> GroupVerdicts:
@@ -139,10 +137,16 @@ class GroupDetector:
             verdicts = self._judge_fresh(seen)
         else:
             new = [self._judge_fresh(seen[fresh])] if fresh.any() else []
-            known = GroupVerdicts.join([self._last.take([-1]), *new])
+            known = GroupVerdicts.join([self.last, *new])
             verdicts = known.take(np.cumsum(fresh))
-        self._last = verdicts
-        return verdicts._replace(alarm=self._run_down.delayed(verdicts.alarm))
+        self.last_row = verdicts, -1
+        return self.delayed(verdicts, self.run_down.arrays, stack_of_one(len(seen)).spans)
+
+    def delayed(self, verdicts: GroupVerdicts, run_downs: Listed, spans: Ints) -> GroupVerdicts:
+        if not self.run_down.delay:
+            return verdicts
+        hold_back(run_downs, spans, self.run_down.delay, alarm := verdicts.alarm.copy())
+        return verdicts._replace(alarm=alarm)
 
     def _judge_fresh(self, seen: Floats) -> GroupVerdicts:
         if (count := self.detector.rows_before_fit(seen)) < len(seen):
@@ -150,24 +154,31 @@ class GroupDetector:
             self._fit()
             return GroupVerdicts.join([*parts, self._judge_fresh(seen[count:])])
         departure = self.detector.judge(seen)
-        alarm, score = departure.alarm, departure.score
-        if not (self.detector.ready and self._judges_health):
-            return self._unjudged(len(seen), 0)._replace(condition=departure.condition)
-        harms = self.harm.judge(seen)
-        # Where nothing says what matters, every departure from a plain baseline does.
-        if self._expected or self.tolerances.are_known:
-            alarm, score = (
-                alarm & harms.harmed.any(axis=1),
-                np.minimum(score, harms.scores.max(axis=1)),
-            )
-        found = harms.harmed, harms.scores, harms.features, self._bands[harms.normal]
+        harms = self.harm.arrays if self.detector.ready else None
+        return self.weighed(departure, seen, harms, stack_of_one(len(seen)).spans)
+
+    def weighed(
+        self, departure: Verdicts, seen: Floats, harms: Listed, spans: Ints
+    ) -> GroupVerdicts:
+        """Whether a departure matters. With no `harms`, only its condition counts."""
+        if harms is None:
+            return self.unjudged(len(seen), 0)._replace(condition=departure.condition)
+        alarm, score, found = (
+            departure.alarm,
+            departure.score,
+            Harms.none(len(seen), len(self.series)),
+        )
+        harm.judge(harms, spans, seen, found)
+        if self._needs_harm:
+            alarm = alarm & found.harmed.any(axis=1)
+            score = np.minimum(score, found.scores.max(axis=1))
         return GroupVerdicts(departure.condition, alarm, score, *found)
 
     def calm(self) -> None:
         self.detector.calm()
         self.harm.calm()
-        self._run_down.calm()
-        self._last = self._last._replace(alarm=np.zeros_like(self._last.alarm))
+        self.run_down.calm()
+        self.last_row = self.last._replace(alarm=np.zeros(1, bool)), -1
 
     def may_fit(self, rows: Rows) -> bool:
         if not self.detector.lacks_fewer_than(len(rows)):
@@ -202,8 +213,8 @@ class GroupDetector:
         return {
             "detector": self.detector.snapshot(),
             "harm": self.harm.snapshot(),
-            "run_down": self._run_down.snapshot(),
-            "last": self._last.take([-1])._asdict(),
+            "run_down": self.run_down.snapshot(),
+            "last": self.last._asdict(),
         }
 
     def restore(self, state: State) -> None:
@@ -215,5 +226,5 @@ class GroupDetector:
         self._take_normals()
         if state["harm"]:
             self.harm.restore(state["harm"])
-        self._run_down.restore(state["run_down"])
-        self._last = self._unjudged(1, 0)._replace(**state["last"])
+        self.run_down.restore(state["run_down"])
+        self.last_row = self.unjudged(1, 0)._replace(**state["last"]), -1

@@ -5,14 +5,14 @@ the weather cools. A change is harm if a feature stays beyond its tolerance on t
 if it is sudden and large on either side: a level that collapses, or a spectrum that changes shape.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, State
-from brinell.models.expected.tolerances import DECIBEL, Tolerances
+from brinell.models.expected.tolerances import DECIBEL, Tolerances, as_read
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Listed, listed
 
 _DEVIATIONS = 3.0
 """A change within this many deviations is noise, whatever its size."""
@@ -38,8 +38,7 @@ _EARLIER, _LAST, _SMOOTH, _RECENT = range(4)
 _HARMED, _JUMPING = range(2)
 
 
-@dataclass(frozen=True)
-class Harms:
+class Harms(NamedTuple):
     """For each row, and each series of the group."""
 
     harmed: Bools
@@ -47,8 +46,14 @@ class Harms:
     """In limits."""
     features: Ints
     """The one that scores highest."""
-    normal: Ints
-    """For each row: the nearest normal condition."""
+    expected: Floats
+    """[row, series, 2]: the nearest normal level or RMS, and how far from it is harmful."""
+
+    @classmethod
+    def none(cls, rows: int, series: int) -> "Harms":
+        shape = rows, series
+        numbers = np.zeros(shape), np.zeros(shape, np.int64), np.full((*shape, 2), np.nan)
+        return cls(np.zeros(shape, bool), *numbers)
 
 
 class Limits(NamedTuple):
@@ -90,6 +95,8 @@ class Harm:
         self._tracks = np.zeros((_RECENT + 1, width))
         self._flags = np.zeros((_JUMPING + 1, len(self.series)), np.int64)
         self.limits = Limits(*np.full((len(Limits._fields), 1, width), np.nan))
+        self.arrays: Listed = None
+        """What `judge` takes, once there are normals."""
 
     def set_normals(self, centres: Floats, deviations: Floats, residuals: Floats) -> None:
         """`residuals` is each feature's deviation about its expected value, or 0 if it has none."""
@@ -99,7 +106,7 @@ class Harm:
         size = np.maximum(tolerances.around(centres), self._audible(centres))
         large = tolerances.sudden_size + tolerances.sudden_share * np.abs(centres)
         reshaped = np.hypot(_RESHAPED, 2 * spread)
-        self.limits = Limits(
+        tables = (
             np.where(judged, centres, np.nan),
             np.divide(1, deviations, out=np.zeros_like(deviations), where=judged),
             # Smoothing leaves a waveform's features about a sixth of their noise.
@@ -111,6 +118,13 @@ class Harm:
                 np.inf,
             ),
         )
+        self.limits = limits = Limits(*map(np.ascontiguousarray, tables))
+        main = np.flatnonzero(tolerances.is_main)
+        bands = np.full((len(centres), len(self.series), 2), np.nan)
+        bands[:, np.searchsorted(self.series, tolerances.series[main])] = as_read(
+            limits.centres[:, main], limits.lasting[:, main], waveform[main]
+        )
+        self.arrays = listed((limits, self._plan, self._bounds, bands, self._tracks, self._flags))
 
     def _audible(self, centres: Floats) -> Floats:
         """The rise at which each band would add `_LEAST_ADDED` to its channel."""
@@ -137,17 +151,6 @@ class Harm:
         longest = min(_LONGEST_SECONDS / self._period, span / 16)
         self._plan.pulls[:] = 1 / np.maximum(np.minimum(times, longest), self._fewest)
 
-    def judge(self, rows: Floats) -> Harms:
-        shape = len(rows), len(self.series)
-        out = (
-            np.empty(shape, bool),
-            np.empty(shape),
-            np.empty(shape, np.int64),
-            np.empty(len(rows), np.int64),
-        )
-        _judge(rows, self.limits, self._plan, self._bounds, (self._tracks, self._flags), out)
-        return Harms(*out)
-
     def stop(self) -> None:
         """A machine that starts cold has not cooled suddenly."""
         jumped = np.repeat(self._flags[_JUMPING] >= _JUMP_ROWS, np.diff(self._bounds))
@@ -164,8 +167,8 @@ class Harm:
         }
 
     def restore(self, state: State) -> None:
-        self._plan.pulls[:], self._tracks = state["pulls"], state["tracks"].copy()
-        self._flags = state["flags"].copy()
+        self._plan.pulls[:], self._tracks[:] = state["pulls"], state["tracks"]
+        self._flags[:] = state["flags"]
 
 
 @compiled
@@ -252,31 +255,28 @@ def _sudden(
 
 
 @compiled
-def _judge(
-    rows: Floats,
-    limits: Limits,
-    plan: Plan,
-    bounds: Ints,
-    state: tuple[Floats, Ints],
-    out: tuple[Bools, Floats, Ints, Ints],
-) -> None:
-    (tracks, flags), held = state, np.empty(rows.shape[1])
-    for index, row in enumerate(rows):
-        normal = out[3][index] = _nearest(row, limits)
-        _hold(row, limits.centres[normal], tracks, held)
-        lasting, own = limits.lasting[normal], (limits.sudden[normal], limits.surge[normal])
-        for series in range(len(bounds) - 1):
-            span, jumps = range(bounds[series], bounds[series + 1]), flags[_JUMPING, series]
-            harmed = flags[_HARMED, series] > 0
-            worst, now, leading = _lasting(held, lasting, plan, span, tracks[_SMOOTH], harmed)
-            # The recent level waits during a jump, so that the jump lasts until it is undone.
-            pull = 0.0 if jumps else 1 / _SUDDEN_ROWS
-            jump, jumping = _sudden(held, own, plan, span, tracks[_RECENT], pull)
-            if worst > -np.inf:
-                harmed = worst > (_RELEASE if harmed else 1)
-                goes_on = jump > (_RELEASE if jumps == _JUMP_ROWS else 1)
-                jumps = min(jumps + 1, _JUMP_ROWS) * goes_on
-                flags[_HARMED, series], flags[_JUMPING, series] = harmed, jumps
-            found = out[0][index, series] = harmed or jumps == _JUMP_ROWS
-            out[1][index, series] = max(worst, jump, now if found else 0.0)
-            out[2][index, series] = leading if harmed or worst > jump else jumping
+def judge(machines: Listed, spans: Ints, rows: Floats, out: Harms) -> None:
+    held = np.empty(rows.shape[1])
+    for place, start, stop in spans:
+        limits, plan, bounds, bands, tracks, flags = machines[place]
+        for index in range(start, stop):
+            normal = _nearest(rows[index], limits)
+            _hold(rows[index], limits.centres[normal], tracks, held)
+            lasting, own = limits.lasting[normal], (limits.sudden[normal], limits.surge[normal])
+            for series in range(len(bounds) - 1):
+                span, jumps = range(bounds[series], bounds[series + 1]), flags[_JUMPING, series]
+                harmed = flags[_HARMED, series] > 0
+                worst, now, leading = _lasting(held, lasting, plan, span, tracks[_SMOOTH], harmed)
+                # The recent level waits during a jump, so that the jump lasts until it is undone.
+                pull = 0.0 if jumps else 1 / _SUDDEN_ROWS
+                jump, jumping = _sudden(held, own, plan, span, tracks[_RECENT], pull)
+                if worst > -np.inf:
+                    harmed = worst > (_RELEASE if harmed else 1)
+                    goes_on = jump > (_RELEASE if jumps == _JUMP_ROWS else 1)
+                    jumps = min(jumps + 1, _JUMP_ROWS) * goes_on
+                    flags[_HARMED, series], flags[_JUMPING, series] = harmed, jumps
+                found = out.harmed[index, series] = harmed or jumps == _JUMP_ROWS
+                out.scores[index, series] = max(worst, jump, now if found else 0.0)
+                out.features[index, series] = leading if harmed or worst > jump else jumping
+                for part in range(2):
+                    out.expected[index, series, part] = bands[normal, series, part]

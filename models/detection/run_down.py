@@ -1,37 +1,46 @@
 """Holding an alarm back, in case the machine is only running down to a stop."""
 
-from brinell.core.records import Bools, State
-from brinell.models.numerics.streaks import streaks
+import numpy as np
+
+from brinell.core.records import Bools, Ints, State
+from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Listed, listed
+
+_RAISED, _SINCE_START = range(2)
+
+
+@compiled
+def hold_back(machines: Listed, spans: Ints, delay: int, alarm: Bools) -> None:
+    """In place, until each alarm has lasted for more than `delay` windows."""
+    for place, start, stop in spans:
+        state = machines[place]
+        state[_SINCE_START] += stop - start
+        for row in range(start, stop):
+            state[_RAISED] = state[_RAISED] + 1 if alarm[row] else 0
+            alarm[row] = state[_RAISED] > delay
 
 
 class RunDown:
     """`delay` is in windows."""
 
     def __init__(self, delay: int) -> None:
-        self._delay = delay
-        self._raised = self._since_start = 0
-
-    def delayed(self, alarm: Bools) -> Bools:
-        if not self._delay:
-            return alarm
-        raised = streaks(alarm, self._raised)
-        self._raised, self._since_start = int(raised[-1]), self._since_start + len(alarm)
-        return raised > self._delay
+        self.delay, self._state = delay, np.zeros(2, np.int64)
+        self.arrays = listed(self._state) if delay else None
 
     def stop(self) -> bool:
         """Whether the stop explains an alarm that is being held back.
 
         One that filled half of a short run is no run-down, and goes on counting in the next.
         """
-        explained = 0 < self._raised <= self._delay and 2 * self._raised < self._since_start
-        self._since_start = 0
-        return explained
+        raised, since_start = self._state.tolist()
+        self._state[_SINCE_START] = 0
+        return bool(0 < raised <= self.delay and 2 * raised < since_start)
 
     def calm(self) -> None:
-        self._raised = 0
+        self._state[_RAISED] = 0
 
     def snapshot(self) -> State:
-        return {"raised": self._raised, "since_start": self._since_start}
+        return dict(zip(("raised", "since_start"), self._state.tolist(), strict=True))
 
     def restore(self, state: State) -> None:
-        self._raised, self._since_start = state["raised"], state["since_start"]
+        self._state[:] = state["raised"], state["since_start"]

@@ -6,10 +6,12 @@ import numpy as np
 
 from brinell.core.records import Bools, Floats, State, Verdicts
 from brinell.models.detection.remapped import Remapped
+from brinell.models.detectors.aad_adp.detector import AadAdp
 from brinell.models.detectors.protocol import DetectorSpec, Explanation, Normal
 from brinell.models.detectors.registry import make_detector
 from brinell.models.numerics.compact import regrow, shrink
 from brinell.models.numerics.sampling import WarmupSample
+from brinell.models.numerics.side_by_side import Listed
 
 _SAMPLE_VALUES = 96 * 1024
 
@@ -31,6 +33,17 @@ class SelfFittingDetector:
         self._lessons: tuple[list[Normal], list[Floats]] | None = None
         self._remapped: State | None = None
         self.ready = False
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether no later row can call for a fit."""
+        return self.ready and (not self._late or self._late.is_fitted)
+
+    @property
+    def arrays(self) -> Listed:
+        """Where AAD+ADP alone does the judging, what its `judge_each` takes."""
+        alone = self.ready and not self._late
+        return self.detector.arrays if alone and isinstance(self.detector, AadAdp) else None
 
     def lacks_fewer_than(self, rows: int) -> bool:
         """Whether this many rows more may be enough to fit on."""

@@ -121,9 +121,8 @@ class Reduced:
             judged = away.argmin(axis=0), outside, found.alarm[1:]
             spread = self.normals[1][0]
             gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-            clouds.sort_rows(
-                state, rows, judged, (gain, np.zeros((0, len(gain)))), found.condition[1:]
-            )
+            sorting = clouds.arrays(state, gain, np.zeros((0, len(gain))))
+            clouds.assign(rows, judged, sorting, found.condition[1:])
         before[0] = found.alarm[-1]
         verdicts = found.take(np.cumsum(known))
         verdicts.score[~known] = np.nan

@@ -10,8 +10,9 @@ more than all the rest of the chain. So forecasts come from this kernel. A test 
 
 import numpy as np
 
-from brinell.core.records import Arrays, Floats, Forecast
+from brinell.core.records import Arrays, Bools, Floats, Forecast, Ints
 from brinell.models.numerics.compiled import exactly
+from brinell.models.numerics.side_by_side import Listed, listed
 
 LAYERS = 3
 _LANES = 128
@@ -112,22 +113,43 @@ def _forecast(
                     sigmas[start + lane, series, band] = error / error_spread[series, band]
 
 
-class Forecaster:
-    def __init__(self, model: Arrays) -> None:
-        def stack(name: str, layers: range) -> Floats:
-            return np.stack([model[f"{name}{layer}"] for layer in layers])
+@exactly
+def _forecast_each(
+    machines: Listed, spans: Ints, rwe: Floats, out: tuple[Floats, Floats, Bools]
+) -> None:
+    expected, sigmas, surprised = out
+    for place, start, stop in spans:
+        network, fits, surprise, lookback, history = machines[place]
+        known = np.concatenate((history, rwe[start:stop]))
+        own = expected[start:stop], sigmas[start:stop]
+        _forecast(known[len(history) - lookback :], network, fits, own)
+        flat, newest = history.ravel(), known[stop - start :].ravel()
+        for at in range(len(flat)):
+            flat[at] = newest[at]
+        for row in range(start, stop):
+            for at, sigma in enumerate(sigmas[row].ravel()):
+                surprised[row] |= abs(sigma) > surprise[at]
 
-        self.lookback, every = int(model["lookback"][0]), range(LAYERS)
-        layers = stack("input", every[1:]), stack("recurrent", every), stack("bias", every)[:, :, 0]
-        self._network = tuple(np.array(each) for each in (model["input0"], *layers, model["dense"]))
-        fits = "centre", "spread", "dense_bias", "error_mean", "error_spread"
-        self._fits = np.stack([model[name].reshape(model["centre"].shape) for name in fits])
-        skill = model["spread"] / model["error_spread"]
-        self._surprise = np.where(skill > Forecast.LIMIT, skill, np.inf).ravel()
 
-    def forecast(self, rwe: Floats) -> Forecast:
-        """From [window, series, band], led by `lookback` windows that are only history."""
-        expected, sigmas = np.empty((2, len(rwe) - self.lookback, *rwe.shape[1:]), np.float32)
-        _forecast(rwe, self._network, self._fits, (expected, sigmas))
-        missed = np.abs(sigmas.reshape(len(sigmas), -1)) > self._surprise
-        return Forecast(expected, sigmas, np.logical_or.reduce(missed, axis=1))
+def forecast_each(machines: Listed, spans: Ints, rwe: Floats) -> Forecast:
+    """From [window, series, band]."""
+    expected, sigmas = np.empty((2, *rwe.shape), np.float32)
+    _forecast_each(machines, spans, rwe, out := (expected, sigmas, np.zeros(len(rwe), bool)))
+    return Forecast(*out)
+
+
+def forecaster(model: Arrays, history: Floats) -> Listed:
+    """What `forecast_each` takes. It keeps the latest windows in `history`, which holds at least
+    the model's look-back."""
+
+    def stack(name: str, layers: range) -> Floats:
+        return np.stack([model[f"{name}{layer}"] for layer in layers])
+
+    every = range(LAYERS)
+    layers = stack("input", every[1:]), stack("recurrent", every), stack("bias", every)[:, :, 0]
+    network = tuple(np.array(e, order="C") for e in (model["input0"], *layers, model["dense"]))
+    names = "centre", "spread", "dense_bias", "error_mean", "error_spread"
+    fits = np.array([model[name].reshape(model["centre"].shape) for name in names], order="C")
+    skill = model["spread"] / model["error_spread"]
+    surprise = np.where(skill > Forecast.LIMIT, skill, np.inf).ravel()
+    return listed((network, fits, surprise, int(model["lookback"][0]), history))

@@ -81,6 +81,10 @@ class Labeller:
         labels[~np.isin(labels, clear)] = -1
         return (model, clear) if clear else None
 
+    @property
+    def knows_names(self) -> bool:
+        return bool(self.labels or self._merges)
+
     def name(
         self, rows: Rows, verdicts: Verdicts, running: Bools, warmed: Bools, of_warmup: int
     ) -> tuple[Ints, Bools]:
@@ -90,8 +94,6 @@ class Labeller:
         Merged conditions take one number, in `verdicts` itself.
         """
         labels, alarm = np.full(len(rows), -1, np.int32), np.zeros(len(rows), bool)
-        if not (self.labels or self._merges):
-            return labels, alarm
         found = verdicts.condition.copy()
         for gone, kept in self._merges.items():
             verdicts.condition[found == gone] = kept

@@ -4,17 +4,19 @@ The end of warm-up is recorded too, to learn the machine's normal lines.
 """
 
 from dataclasses import asdict, dataclass
+from typing import Self
 
 import numpy as np
 
-from brinell.core.outcomes import Event, EventKind, RowEvents
+from brinell.core.outcomes import Assessed, Event, EventKind, RowEvents
 from brinell.core.records import Floats, Rows, Segment, Spectra, State
 from brinell.models.analyses.diagnosis import fault_lines, gateway, survey, verdict
 from brinell.models.analyses.diagnosis.findings import UNKNOWN
 from brinell.models.analyses.diagnosis.records import Recorder, vibration_channels
-from brinell.models.analyses.protocol import Analysis, Gauge
+from brinell.models.analyses.protocol import Findings, Gauge, StackedAnalysis
 from brinell.models.features.shaft import rpm_of
 from brinell.models.features.velocity import factor_of
+from brinell.models.numerics.side_by_side import Each
 from brinell.models.profile import Profile
 
 DIAGNOSED = "diagnosed"
@@ -55,7 +57,7 @@ class Case:
         return not (self.announced and words in ("", self.words))
 
 
-class Diagnosis(Analysis):
+class Diagnosis(StackedAnalysis):
     NAME = "diagnosis"
     NOTES = ("diagnosis",)
     EVENTS = (DIAGNOSED,)
@@ -84,10 +86,20 @@ class Diagnosis(Analysis):
     def notes(self) -> dict[str, str]:
         return {"diagnosis": self._case.words if self._case else ""}
 
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
+        """It only notes the speed, for spectra that a gateway sends."""
+        speeds = rpm_of(self.profile.machine, self.profile.layout, assessed.rows)
+        for part, rpm in zip(each.parts, speeds[each.stack.stops - 1].tolist(), strict=True):
+            part._rpm = rpm
+        return Findings()
+
+    @property
+    def is_following(self) -> bool:
+        return bool(self._case and self._case.due is not None)
+
     def follow(self, rows: Rows, events: RowEvents) -> RowEvents:
         out, row = RowEvents(), 0
         speeds = rpm_of(self.profile.machine, self.profile.layout, rows)
-        self._rpm = float(speeds[-1])
         triggers = [each for each in events if each[1].kind in _TRIGGERS]
         for stop, event in [*triggers, (len(rows), None)]:
             while row < stop and self._case and self._case.due is not None:

@@ -1,18 +1,20 @@
 """Trending each fault's own lines, as multiples of their height in normal running at that speed."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from brinell.core.outcomes import Assessed, Event
-from brinell.core.records import Segment, Spectra, State
+from brinell.core.records import Floats, Rows, Segment, Spectra, State
 from brinell.models.analyses.diagnosis import fault_lines, gateway, speed
 from brinell.models.analyses.diagnosis.records import Recorder, vibration_channels
 from brinell.models.analyses.diagnosis.survey import LEAST_SAMPLES, LEAST_TURNS, Survey
 from brinell.models.analyses.diagnosis.tones import GROWN
 from brinell.models.analyses.diagnosis.verdict import SAME_SPEED
-from brinell.models.analyses.protocol import Analysis, Findings, Gauge, Measure
+from brinell.models.analyses.protocol import Findings, Gauge, Measure, StackedAnalysis
 from brinell.models.features.shaft import rpm_of
+from brinell.models.numerics.side_by_side import Each
 from brinell.models.profile import Profile
 
 LINES = {
@@ -42,7 +44,7 @@ class _Normal:
             )
 
 
-class LineTrends(Analysis):
+class LineTrends(StackedAnalysis):
     NAME = "line_trends"
     MEASURES = tuple(LINES.values())
     GAUGES = tuple(
@@ -64,24 +66,36 @@ class LineTrends(Analysis):
         self._ratios = np.full(len(LINES), np.nan)
         self._rpm, self._running, self._alarm, self._warming = np.nan, False, False, True
 
-    def measure(self, assessed: Assessed) -> Findings:
-        rows, alarm = assessed.rows, assessed.verdicts.alarm
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
+        rows, stack = assessed.rows, each.stack
         speeds = rpm_of(self.profile.machine, self.profile.layout, rows)
-        ratios, row = np.empty((len(LINES), len(rows))), 0
-        while row < len(rows):
-            stop = min(len(rows), row + max(self._due, 1)) if rows.raw else len(rows)
-            last = stop - 1
-            self._rpm, self._running = float(speeds[last]), bool(rows.running[last])
-            self._alarm, self._warming = bool(alarm[last]), bool(assessed.warmup[last] < 1)
-            if self._due or rows.raw is None:
-                self._due = max(0, self._due - (stop - row))
-            elif record := self._recorder.add_row(rows, row, self._rpm):
+        facts = speeds, rows.running, assessed.verdicts.alarm, assessed.warmup < 1
+        ratios = np.array([part._ratios for part in each.parts]).repeat(stack.counts, axis=0)
+        lasts = zip(*(column[stack.stops - 1].tolist() for column in facts), strict=True)
+        counts = stack.counts.tolist()
+        for at, (part, count, last) in enumerate(zip(each.parts, counts, lasts, strict=True)):
+            if part._due < count and (own := stack.rows_of(rows, at)).raw:
+                with stack.isolating(at):
+                    span = stack.span(at)
+                    part._record(own, [column[span] for column in facts], ratios[span])
+            else:
+                part._due = max(0, part._due - count)
+            part._rpm, part._running, part._alarm, part._warming = last
+        return Findings(dict(zip((line.name for line in self.MEASURES), ratios.T, strict=True)))
+
+    def _record(self, rows: Rows, facts: list[Any], ratios: Floats) -> None:
+        row = 0
+        while (row := row + self._due) < len(rows):
+            self._due = 0
+            self._rpm, self._running, self._alarm, self._warming = (f[row].item() for f in facts)
+            if record := self._recorder.add_row(rows, row, self._rpm):
                 self._recorder.clear()
                 self._due = self._apart
                 if record.samples.shape[1] >= LEAST_SAMPLES:
                     self._take(self._recorder.survey(record, widths=(1,)))
-            ratios[:, row:stop], row = self._ratios[:, None], stop
-        return Findings(dict(zip((each.name for each in self.MEASURES), ratios, strict=True)))
+                    ratios[row:] = self._ratios
+            row += 1
+        self._due = row - len(rows)
 
     def receive(self, item: Event | Segment | Spectra) -> list[Event]:
         if isinstance(item, Spectra) and self._running:

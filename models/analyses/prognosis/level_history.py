@@ -7,6 +7,7 @@ import numpy as np
 from brinell.core.records import SECOND, Floats, Ints
 from brinell.models.analyses.prognosis.growth import FEWEST_POINTS, LEAST_SHARE
 from brinell.models.numerics.compiled import exactly
+from brinell.models.numerics.side_by_side import Listed
 
 SCALES, _POINTS, _MERGED = 6, 64, 3
 """Each point of a scale is the mean of three of the scale before."""
@@ -44,7 +45,7 @@ def _has_risen(points: Floats, limit: float) -> bool:
 
 
 @exactly
-def extend(
+def _extend(
     history: History, levels: Floats, time: Ints, plan: tuple[int, Floats, bool]
 ) -> tuple[int, int]:
     """Takes windows until new points call for a fit. Gives how many it took, and how many scales
@@ -82,3 +83,26 @@ def extend(
         if scale and due:
             return row + 1, scale
     return len(time), 0
+
+
+@exactly
+def extend_each(
+    machines: Listed,
+    spans: Ints,
+    windows: tuple[Floats, Ints],
+    plan: tuple[int, Floats],
+    out: Floats,
+) -> Ints:
+    """For each span: the row up to which it was taken, and the scales that are due for a fit.
+
+    A machine has its `History`, the times that `out` is filled with, and whether to fit always.
+    """
+    (levels, time), reached = windows, np.empty((len(spans), 2), np.int64)
+    for at, (place, start, stop) in enumerate(spans):
+        history, ahead, always = machines[place][:3]
+        taken, scales = _extend(history, levels[start:stop], time[start:stop], (*plan, always[0]))
+        reached[at, 0], reached[at, 1] = start + taken, scales
+        for row in range(start, start + taken):
+            for bound in range(len(ahead)):
+                out[bound, row] = ahead[bound]
+    return reached

@@ -6,7 +6,7 @@ vibration is not rising there is no answer. `benchmarks/wear.py` measures the in
 
 import numpy as np
 
-from brinell.core.records import Floats, Ints
+from brinell.core.records import Floats
 from brinell.models.numerics.compiled import compiled
 
 INTERVAL = np.array([0.05, 3.0])
@@ -24,16 +24,16 @@ def start() -> Floats:
 
 
 @compiled
-def extrapolate(stages: Ints, health: Floats, step: int, state: Floats, out: Floats) -> None:
-    """Fills `out` with windows left, or NaN."""
-    for index in range(len(out)):
-        level = np.log(health[index])
-        state[_AGE] = state[_AGE] + 1 if stages[index] == state[_STAGE] > 0 else 0
-        state[_STAGE] = stages[index]
-        memory = max(_SHORTEST_MEMORY * step, state[_AGE] / 2)
-        state[_NOW] += (level - state[_NOW]) / max(1.0, memory / 8)
-        state[_BEFORE] += (level - state[_BEFORE]) / memory
-        state[_LAG] = (state[_LAG] + 1) * (1 - 1 / memory)
-        rise, out[index] = state[_NOW] - state[_BEFORE], np.nan
-        if stages[index] > 0 and rise > _LEAST_RISE:
-            out[index] = max(_FAILING - state[_NOW], _LEAST_LEFT) * state[_LAG] / rise
+def extrapolate(stage: float, health: float, step: int, state: Floats) -> float:
+    """Takes one window, and gives the windows left, or NaN."""
+    level = np.log(health)
+    state[_AGE] = state[_AGE] + 1 if stage == state[_STAGE] > 0 else 0
+    state[_STAGE] = stage
+    memory = max(_SHORTEST_MEMORY * step, state[_AGE] / 2)
+    state[_NOW] += (level - state[_NOW]) / max(1.0, memory / 8)
+    state[_BEFORE] += (level - state[_BEFORE]) / memory
+    state[_LAG] = (state[_LAG] + 1) * (1 - 1 / memory)
+    rise = state[_NOW] - state[_BEFORE]
+    if stage > 0 and rise > _LEAST_RISE:
+        return float(max(_FAILING - state[_NOW], _LEAST_LEFT) * state[_LAG] / rise)
+    return np.nan

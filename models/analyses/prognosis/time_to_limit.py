@@ -2,20 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Self
 
 import numpy as np
 
 from brinell.core.events import span_in_words
 from brinell.core.outcomes import UNSURE, Assessed, Event, RowEvents
-from brinell.core.quantities import Quantity, quantity_of
-from brinell.core.records import SECOND, Floats, State
+from brinell.core.quantities import DAY, Quantity, quantity_of
+from brinell.core.records import SECOND, Floats, Ints, State
 from brinell.models.analyses import iso_zones
 from brinell.models.analyses.diagnosis.fault_lines import KINDS
 from brinell.models.analyses.diagnosis.trends import LINES, LineTrends
 from brinell.models.analyses.prognosis import growth, level_history
-from brinell.models.analyses.protocol import Analysis, Findings, Gauge, Measure
+from brinell.models.analyses.protocol import Findings, Gauge, Measure, StackedAnalysis
 from brinell.models.features.layout import Column
 from brinell.models.features.time_features import MEAN, VARIANCE
+from brinell.models.numerics.compiled import exactly
+from brinell.models.numerics.side_by_side import Each, Listed, listed
 from brinell.models.profile import Profile
 
 DAYS = (
@@ -27,7 +30,6 @@ LIMIT_FORECAST = "limit_forecast"
 LINE_LIMIT = 4.0
 """Times normal, for a fault's line."""
 
-_DAY = 86_400
 _POINTS_IN_WARMUP, _FEWEST_WINDOWS, _LONGEST_POINT = 24, 4, 3600
 _LENIENCE, _POINTS_TO_WITHDRAW = 1.7, 48
 _USUAL_WINDOWS = 1000
@@ -69,7 +71,18 @@ def _scales_with_load(column: Column) -> bool:
     return column.waveform or quantity_of(column.unit) == Quantity.VIBRATION
 
 
-class TimeToLimit(Analysis):
+@exactly
+def _average_first(machines: Listed, spans: Ints, target: int, usual: Floats) -> None:
+    """In place. The usual level is the mean of what the first windows say of it."""
+    for place, start, stop in spans:
+        total = machines[place][3][target]
+        for row in range(start, stop):
+            if np.isfinite(usual[row]) and total[1] < _USUAL_WINDOWS:
+                total[0], total[1] = total[0] + usual[row], total[1] + 1
+            usual[row] = total[0] / total[1]
+
+
+class TimeToLimit(StackedAnalysis):
     NAME = "time_to_limit"
     MEASURES = DAYS
     NOTES = ("limit_ahead",)
@@ -83,7 +96,7 @@ class TimeToLimit(Analysis):
                 "time_to_limit_seconds",
                 "Until a rising level reaches its limit, where one is rising",
                 measure,
-                scale=_DAY,
+                scale=DAY,
                 labels={"bound": bound},
             )
             for measure, bound in zip(DAYS, ("least", "likely", "most"), strict=True)
@@ -121,31 +134,39 @@ class TimeToLimit(Analysis):
         self._ahead = np.full(len(DAYS), np.nan)
         """The times of the nearest limit, in seconds since 1970 or on a recording's own clock."""
         self._told, self._told_target, self._note = np.nan, -1, ""
-        self._undated = 0
+        self._undated, self._is_told = 0, np.zeros(1, bool)
+        self.arrays = listed((self._history, self._ahead, self._is_told, self._usual))
 
     def notes(self) -> dict[str, str]:
         return {self.NOTES[0]: self._note}
 
-    def measure(self, assessed: Assessed) -> Findings:
-        time, levels = assessed.rows.time, self._levels(assessed)
-        ahead, events, row = np.empty((len(DAYS), len(time))), RowEvents(), 0
-        while row < len(time):
-            plan = self._windows, self._limits, self._told_target >= 0
-            taken, scales = level_history.extend(self._history, levels[row:], time[row:], plan)
-            ahead[:, row : row + taken], row = self._ahead[:, None], row + taken
-            if scales:
-                target = self._refit(scales, time[row - 1] / SECOND)
-                ahead[:, row - 1] = self._ahead
-                events += [(row - 1, each) for each in self._tell(target, assessed, row - 1)]
-        days = np.maximum((ahead - time / SECOND) / _DAY, 0)
-        return Findings({each.name: own for each, own in zip(DAYS, days, strict=True)}, events)
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
+        time, stack, plan = assessed.rows.time, each.stack, (self._windows, self._limits)
+        windows = self._levels(assessed, each), time
+        ahead, events = np.full((len(DAYS), len(time)), np.nan), RowEvents()
+        spans = stack.spans
+        while len(spans):
+            reached = level_history.extend_each(each.arrays, spans, windows, plan, ahead)
+            if not len(due := reached[:, 1].nonzero()[0]):
+                break
+            for stop, scales in reached[due].tolist():
+                with stack.isolating(at := stack.owner(row := stop - 1)):
+                    part = each.parts[at]
+                    target = part._refit(scales, time[row] / SECOND)
+                    ahead[:, row] = part._ahead
+                    events += [(row, event) for event in part._tell(target, assessed, row)]
+                    part._is_told[0] = part._told_target >= 0
+            spans = spans[due]
+            spans[:, 1] = reached[due, 0]
+        days = np.maximum((ahead - time / SECOND) / DAY, 0)
+        return Findings({day.name: own for day, own in zip(DAYS, days, strict=True)}, events)
 
-    def _levels(self, assessed: Assessed) -> Floats:
+    def _levels(self, assessed: Assessed, each: Each[Self]) -> Floats:
         """[window, target], rising towards the limit."""
         rows, layout = assessed.rows, self.profile.layout
         levels = layout.sizes(assessed.compensated, self._series)
         if self.profile.machine.contexts:
-            self._undo_caution(assessed, levels)
+            self._undo_caution(assessed, levels, each)
         for at, column in self._velocities:  # It is taken to follow the load as the RMS does.
             variance = rows.features[:, layout.levels[self._series[at]] + VARIANCE - MEAN]
             levels[:, at] *= rows.features[:, column] / np.sqrt(
@@ -153,12 +174,12 @@ class TimeToLimit(Analysis):
             )
         if self._targets[-1].series < 0:
             levels[:, -1] = np.fmax.reduce(
-                [assessed.measures[each.name] for each in LINES.values()]
+                [assessed.measures[line.name] for line in LINES.values()]
             )
         usable = rows.trusted[:, self._channels] & (assessed.context != UNSURE)[:, None]
         return np.where(usable, levels * self._signs, np.nan)
 
-    def _undo_caution(self, assessed: Assessed, levels: Floats) -> None:
+    def _undo_caution(self, assessed: Assessed, levels: Floats, each: Each[Self]) -> None:
         """In a season that is new to it, `compensated` shrinks a departure so as not to alarm.
         That would put a date off, so the whole departure is added to the usual level instead."""
         sizes = self.profile.layout.sizes(assessed.rows.features, self._series)
@@ -168,17 +189,12 @@ class TimeToLimit(Analysis):
             with np.errstate(all="ignore"):
                 departure = take(size, expected)
                 usual = take(levels[:, at], departure)
-            # The usual level is the mean of what the first windows say of it.
-            total, count = self._usual[at]
-            taken = np.isfinite(usual) & (count + np.isfinite(usual).cumsum() <= _USUAL_WINDOWS)
-            totals = np.append(total, np.where(taken, usual, 0)).cumsum()[1:]
-            counts = count + taken.cumsum()
-            self._usual[at] = totals[-1], counts[-1]
-            levels[:, at] = put(totals / np.where(counts, counts, np.nan), departure)
+            _average_first(each.arrays, each.stack.spans, at, usual)
+            levels[:, at] = put(usual, departure)
 
     def _refit(self, scales: int, now: float) -> int:
         """Gives the target whose limit is nearest, or -1."""
-        points, nearest, self._ahead = self._history.points, -1, np.full(len(DAYS), np.nan)
+        points, nearest, self._ahead[:] = self._history.points, -1, np.nan
         for at, (limit, fits) in enumerate(zip(self._limits, self._fits, strict=True)):
             lenience = _LENIENCE if at == self._told_target else 1
             for scale in range(scales):
@@ -195,7 +211,7 @@ class TimeToLimit(Analysis):
                 weights = 1 / (found[:, _LATEST] - found[:, _SOONEST] + 1e-9) ** 2
                 times = weights @ found / weights.sum() - self._history.elapsed + now
                 if nearest < 0 or times[_LIKELIEST] < self._ahead[_LIKELIEST]:
-                    nearest, self._ahead = at, times
+                    nearest, self._ahead[:] = at, times
         return nearest
 
     def _tell(self, at: int, assessed: Assessed, row: int) -> list[Event]:
@@ -234,7 +250,7 @@ class TimeToLimit(Analysis):
             return []
         self._told, self._told_target = float(self._ahead[_LIKELIEST]), at
         what, limit, details = self._describe(self._targets[at], assessed, row)
-        dated = now > _YEAR_2000 and left[_LATEST] < 36_500 * _DAY
+        dated = now > _YEAR_2000 and left[_LATEST] < 36_500 * DAY
         dates = (
             [datetime.fromtimestamp(now + each, UTC).isoformat(timespec="minutes") for each in left]
             if dated
@@ -244,9 +260,9 @@ class TimeToLimit(Analysis):
         message = (
             f"{self._note}, in {span_in_words(left[_SOONEST])} to {span_in_words(left[_LATEST])}"
         )
-        if dates and left[_LATEST] > 2 * _DAY:
+        if dates and left[_LATEST] > 2 * DAY:
             message += f": between {dates[_SOONEST][:10]} and {dates[_LATEST][:10]}"
-        details |= {"days": [float(f"{each / _DAY:.3g}") for each in left], "dates": dates}
+        details |= {"days": [float(f"{each / DAY:.3g}") for each in left], "dates": dates}
         return [Event(name, time, LIMIT_FORECAST, message, details=details)]
 
     def _describe(self, target: _Target, assessed: Assessed, row: int) -> tuple[str, str, State]:
@@ -289,7 +305,9 @@ class TimeToLimit(Analysis):
     def restore(self, state: State) -> None:
         """A limit that was added or removed starts the history again. One that moved does not."""
         if state["targets"] == self._identity():
-            self._history = level_history.History(*(each.copy() for each in state["history"]))
-            self._fits, self._ahead = state["fits"].copy(), state["ahead"].copy()
-            self._usual = state["usual"].copy()
+            for own, saved in zip(self._history, state["history"], strict=True):
+                own[:] = saved
+            self._fits, self._ahead[:] = state["fits"].copy(), state["ahead"]
+            self._usual[:] = state["usual"]
             self._told, self._told_target, self._note, self._undated = state["told"]
+            self._is_told[0] = self._told_target >= 0

@@ -1,16 +1,20 @@
 """A machine's stage of wear and remaining life, window by window."""
 
+from typing import Self
+
 import numpy as np
 
 from brinell.core.events import span_in_words
 from brinell.core.outcomes import UNSURE, Assessed, Event
-from brinell.core.records import Arrays, Floats, Ints, Rows, Segment, Spectra, State
+from brinell.core.records import Arrays, Bools, Floats, Ints, Segment, Spectra, State
 from brinell.core.settings.plant import Machine
 from brinell.models.analyses.diagnosis.records import vibration_channels
 from brinell.models.analyses.prognosis import remaining_life, stages
 from brinell.models.analyses.prognosis.trained import stage_model
-from brinell.models.analyses.protocol import Analysis, Findings, Gauge, Measure
+from brinell.models.analyses.protocol import Findings, Gauge, Measure, StackedAnalysis
 from brinell.models.features.layout import Layout
+from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Each, Listed, listed
 from brinell.models.profile import Profile
 
 STAGE = Measure("stage", ("regular", "degraded", "critical"), lasting=True)
@@ -28,7 +32,37 @@ _NOTABLE = 1.3
 _WORSE_SEGMENTS, _BETTER_SEGMENTS = 3, 40
 
 
-class Wear(Analysis):
+_STAGE, _HEALTH, _TRAINED = range(3)
+"""Places in what holds between windows. A trained model's stage is -1 where there is none."""
+
+
+@compiled
+def _follow_each(
+    machines: Listed,
+    spans: Ints,
+    windows: tuple[Floats, Bools, Bools, Bools, Floats, Bools],
+    plan: tuple[Ints, int],
+    out: tuple[Floats, Floats, Bools],
+) -> None:
+    """Fills what `stages.follow` does, the windows left, and where the stage changes."""
+    (features, judged, trusted, alarm, warmup, approved), (columns, step) = windows, plan
+    found, left, changed = out
+    for place, start, stop in spans:
+        history, life, last = machines[place]
+        for row in range(start, stop):
+            if judged[row]:
+                one = slice(row, row + 1)
+                flags = trusted[one], alarm[one], warmup[one], approved[one]
+                stages.follow(features[one], flags, columns, step, history, found[one])
+                if last[_TRAINED] >= 0:
+                    found[row, stages.STAGE], found[row, stages.CHANNEL] = last[_TRAINED], np.nan
+                changed[row] = found[row, stages.STAGE] != last[_STAGE]
+                last[_STAGE], last[_HEALTH] = found[row, stages.STAGE], found[row, stages.HEALTH]
+                left[row] = remaining_life.extrapolate(last[_STAGE], last[_HEALTH], step, life)
+            found[row, stages.STAGE], found[row, stages.HEALTH] = last[_STAGE], last[_HEALTH]
+
+
+class Wear(StackedAnalysis):
     """It reads the compensated features, so a known change of load is never wear."""
 
     NAME = "wear"
@@ -66,8 +100,11 @@ class Wear(Analysis):
         self._kept = np.array([layout.channels[at] in shaken or not shaken for at in columns[:, 0]])
         self._columns = columns[self._kept]
         self._history = stages.start(len(self._columns), self._columns.shape[1] - 4)
-        self._life, self._stage, self._health = remaining_life.start(), 0, 1.0
-        self._trained = self._proposed = self._agreeing = 0
+        self._life = remaining_life.start()
+        self._last = np.array([0.0, 1.0, 0.0 if profile.stage_model else -1.0])
+        history = tuple(self._history[name] for name in ("tracks", "recent", "counts", "tally"))
+        self.arrays = listed((history, self._life, self._last))
+        self._proposed = self._agreeing = 0
         self.basis = OWN_HISTORY
 
     def receive(self, item: Event | Segment | Spectra) -> list[Event]:
@@ -76,49 +113,33 @@ class Wear(Analysis):
             return []
         found, self.basis = stage_model.stage(self.profile.stage_model, item)
         self._agreeing, self._proposed = self._agreeing * (found == self._proposed) + 1, found
-        if self._agreeing >= (_WORSE_SEGMENTS if found > self._trained else _BETTER_SEGMENTS):
-            self._trained = found
+        is_worse = found > self._last[_TRAINED]
+        if self._agreeing >= (_WORSE_SEGMENTS if is_worse else _BETTER_SEGMENTS):
+            self._last[_TRAINED] = found
         return []
 
     def notes(self) -> dict[str, str]:
         return {"stage_basis": self.basis}
 
-    def measure(self, assessed: Assessed) -> Findings:
-        rows, judged, before = assessed.rows, assessed.context != UNSURE, self._stage
-        at = slice(None) if np.count_nonzero(judged) == len(rows) else np.flatnonzero(judged)
-        # The first row is for windows that come before any that is judged.
-        found = np.full((1 + np.count_nonzero(judged), stages.PART_LEVEL + 1), np.nan)
-        found[0, :2], left = (self._stage, self._health), np.full(len(rows), np.nan)
-        state, alarm = self._history, assessed.verdicts.alarm
+    def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
+        rows, alarm, stack = assessed.rows, assessed.verdicts.alarm, each.stack
         approved = (assessed.label >= 0) & ~alarm  # A named fault always alarms.
-        flags = rows.trusted[at], alarm[at], assessed.warmup[at], approved[at]
-        arrays = state["tracks"], state["recent"], state["counts"], state["tally"]
-        stages.follow(assessed.compensated[at], flags, self._columns, self._step, arrays, found[1:])
-        if self.profile.stage_model:
-            found[1:, stages.STAGE], found[1:, stages.CHANNEL] = self._trained, np.nan
-        found = found[np.cumsum(judged)]
-        stage = found[:, stages.STAGE].astype(np.int8)
-        running = left[at]
-        remaining_life.extrapolate(
-            stage[at], found[at, stages.HEALTH], self._step, self._life, running
-        )
-        left[at], self._stage, self._health = (
-            running,
-            int(stage[-1]),
-            float(found[-1, stages.HEALTH]),
-        )
+        flags = assessed.context != UNSURE, rows.trusted, alarm, assessed.warmup, approved
+        found = np.full((len(rows), stages.PART_LEVEL + 1), np.nan)
+        left, changed = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
+        plan, out = (self._columns, self._step), (found, left, changed)
+        _follow_each(each.arrays, stack.spans, (assessed.compensated, *flags), plan, out)
         hours = left[:, None] * (remaining_life.INTERVAL * (self._period / 3600))
-        measures: Arrays = {STAGE.name: stage, WEAR.name: found[:, stages.HEALTH]}
-        measures |= {LIFE[0].name: hours[:, 0], LIFE[1].name: hours[:, 1]}
-        if not np.count_nonzero(stage != before):
-            return Findings(measures)
-        events = [
-            (row, self._event(rows, row, found[row], hours[row]))
-            for row in np.flatnonzero(np.diff(stage, prepend=before)).tolist()
-        ]
-        return Findings(measures, events)
+        measures: Arrays = {STAGE.name: found[:, stages.STAGE].astype(np.int8)}
+        measures |= {WEAR.name: found[:, stages.HEALTH]}
+        findings = Findings(measures | {LIFE[0].name: hours[:, 0], LIFE[1].name: hours[:, 1]})
+        for row in changed.nonzero()[0].tolist():
+            with stack.isolating(at := stack.owner(row)):
+                event = each.parts[at]._event(int(rows.time[row]), found[row], hours[row])
+                findings.events.append((row, event))
+        return findings
 
-    def _event(self, rows: Rows, row: int, found: Floats, hours: Floats) -> Event:
+    def _event(self, time: int, found: Floats, hours: Floats) -> Event:
         stage = STAGE.choices[int(found[stages.STAGE])]
         message, grown = f"Wear is {stage}, by {self.basis}", self._what_grew(found)
         if grown:
@@ -135,7 +156,7 @@ class Wear(Analysis):
         details = {"stage": stage, "basis": self.basis, "life_hours": left, "grown": grown}
         if left:
             message += ". It may run for another {} to {}".format(*map(span_in_words, hours * 3600))
-        return Event(rows.machine, int(rows.time[row]), STAGE_CHANGED, message, details=details)
+        return Event(self.profile.name, time, STAGE_CHANGED, message, details=details)
 
     def _what_grew(self, found: Floats) -> State | None:
         """On the channel that has risen most, as ratios. A trained model does not say."""
@@ -156,21 +177,23 @@ class Wear(Analysis):
         return {
             "history": _copy(self._history),
             "life": self._life.copy(),
-            "last": [self._stage, self._health, self.basis],
-            "trained": [self._trained, self._proposed, self._agreeing],
+            "last": [int(self._last[_STAGE]), float(self._last[_HEALTH]), self.basis],
+            "trained": [max(0, int(self._last[_TRAINED])), self._proposed, self._agreeing],
         }
 
     def restore(self, state: State) -> None:
-        self._life = state["life"].copy()
+        self._life[:] = state["life"]
         history = state["history"] and _copy(state["history"])
         if history and len(history["counts"]) == len(self._kept):  # Format 1 had every channel.
             for name, axis in (("tracks", 1), ("recent", 0), ("counts", 0)):
                 history[name] = history[name].compress(self._kept, axis)
         if history and len(history["counts"]) == len(self._columns):
-            self._history = history
-        self._stage, self._health, basis = state["last"]
+            for name, own in self._history.items():
+                own[:] = history[name]
+        self._last[_STAGE], self._last[_HEALTH], basis = state["last"]
         self.basis = basis if self.profile.stage_model else OWN_HISTORY
-        self._trained, self._proposed, self._agreeing = state["trained"]
+        trained, self._proposed, self._agreeing = state["trained"]
+        self._last[_TRAINED] = trained if self.profile.stage_model else -1
 
 
 def _columns(machine: Machine, layout: Layout) -> Ints:

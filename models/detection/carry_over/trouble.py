@@ -76,11 +76,12 @@ class AlarmsAcrossEdits(MachineAlarms):
     """With none, this is a plain `MachineAlarms`."""
 
     def __init__(self, profile: Profile) -> None:
-        self._profile, self._waiting = profile, 0
+        self._profile, self._waiting, self._holds_warmup = profile, 0, False
         self._earlier: _EarlierBaseline | None = None
         super().__init__(profile)
 
     def assess(self, rows: Rows, forecast: Forecast | None) -> tuple[Assessed, AlarmSources]:
+        self._holds_warmup = bool(self.trouble and self.trouble.unlearned is None)
         if not (trouble := self.trouble):
             return super().assess(rows, forecast)
         alarm, score = rows.activity != Activity.OFF.value, np.full(len(rows), np.nan)
@@ -97,10 +98,17 @@ class AlarmsAcrossEdits(MachineAlarms):
             verdicts = assessed.verdicts
             verdicts.alarm[:waiting] |= alarm[:waiting]
             verdicts.score[:waiting] = np.fmax(verdicts.score, score)[:waiting]
-        if trouble.unlearned is None:
-            assessed.blind_spots.pop(Blindness.SHORT_RUNS, None)
         self._take(None if len(passed) else replace(trouble, quiet_windows=int(quiet[-1])))
         return assessed, sources
+
+    def note_blind_spots(self, assessed: Assessed) -> None:
+        super().note_blind_spots(assessed)
+        if self._holds_warmup:
+            assessed.blind_spots.pop(Blindness.SHORT_RUNS, None)
+
+    @property
+    def is_fitted(self) -> bool:
+        return not self.trouble and super().is_fitted
 
     def _detect(self, rows: Rows) -> tuple[Floats, Detected]:
         """Nothing is learned from a window that is settling, or from a channel that is missing."""

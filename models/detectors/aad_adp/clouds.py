@@ -107,20 +107,10 @@ def adopt(state: Arrays, own: int, numbers: list[int], centres: Floats, variance
     return now in numbers
 
 
-def sort_rows(
-    state: Arrays,
-    rows: Floats,
-    judged: tuple[Ints, Bools, Bools],
-    metric: tuple[Floats, Floats],
-    out: Ints,
-) -> None:
-    """`judged` is the nearest normal condition, outside and alarm for each row.
-
-    `metric` is the gain and the reducer with which shifts are measured.
-    """
-    shift = shifts.of(state, *metric)
+def arrays(state: Arrays, gain: Floats, reducer: Floats) -> tuple[Clouds, Ints, Floats, Shifts]:
+    """What `assign` takes. Shifts are measured with `gain` and `reducer`."""
     clouds = state["centres"], state["variances"], state["facts"], state["least"]
-    _assign(rows, judged, clouds, state["tally"], state["recent"], shift, out)
+    return clouds, state["tally"], state["recent"], shifts.of(state, gain, reducer)
 
 
 @compiled
@@ -298,15 +288,14 @@ def _patience(row: Floats, hold: int, clouds: Clouds, tally: Ints) -> int:
 
 
 @compiled
-def _assign(
+def assign(
     rows: Floats,
     judged: tuple[Ints, Bools, Bools],
-    clouds: Clouds,
-    tally: Ints,
-    recent: Floats,
-    shift: Shifts,
+    state: tuple[Clouds, Ints, Floats, Shifts],
     out: Ints,
 ) -> None:
+    """`judged` is the nearest normal condition, outside and alarm for each row."""
+    clouds, tally, recent, shift = state
     centres, variances, facts, _ = clouds
     hold = len(recent)
     for index in range(len(rows)):

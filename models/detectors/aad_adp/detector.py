@@ -11,20 +11,55 @@ After Calabrese et al., Applied Sciences 12(18), 9212, 2022.
 
 import numpy as np
 
-from brinell.core.records import Arrays, Bools, Floats, Verdicts
+from brinell.core.records import Arrays, Bools, Floats, Ints, Verdicts
 from brinell.core.settings.plant import MIN_WARMUP
 from brinell.models.detectors.aad_adp import anomaly, baseline, clouds, covariance
 from brinell.models.detectors.aad_adp.calibration import SUDDEN
 from brinell.models.detectors.aad_adp.episodes import find_trouble
 from brinell.models.detectors.aad_adp.partition import partition
 from brinell.models.detectors.protocol import DetectorSpec, Explanation, Normal, fill_gaps
+from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Listed, listed, stack_of_one
+
+_BASELINE = "centre", "gain", "weight", "reducers", "limits", "leap", "envelope"
+_RUNNING = "shift", "scatter", "level", "tracks"
+
+
+@compiled
+def judge_each(
+    machines: Listed, spans: Ints, rows: Floats, out: tuple[Ints, Bools, Floats]
+) -> None:
+    """Fills the condition, the alarm and the score. A machine's rows share their known features."""
+    nearest, outside = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
+    for place, start, stop in spans:
+        known, holds, fitted, running, sorting = machines[place]
+        own, found = (
+            rows[start:stop],
+            (nearest[start:stop], outside[start:stop], out[1][start:stop]),
+        )
+        anomaly.judge(own, known, holds, fitted, running, (*found, out[2][start:stop]))
+        clouds.assign(own, found, sorting, out[0][start:stop])
 
 
 class AadAdp:
     def __init__(self, spec: DetectorSpec) -> None:
         self._spec = spec
-        self.state: Arrays = {}
-        self._reducers: dict[bytes, Floats] = {}
+        self.state = {}
+
+    @property
+    def state(self) -> Arrays:
+        return self._state
+
+    @state.setter
+    def state(self, state: Arrays) -> None:
+        self._state = {name: np.ascontiguousarray(each) for name, each in state.items()}
+        self._listed: dict[bytes, Listed] = {}
+
+    @property
+    def arrays(self) -> Listed:
+        """What `judge_each` takes, for rows with no unknown value."""
+        watched = self.state["watched"]
+        return self._arrays_for(watched) if watched.any() else None
 
     def fit(self, rows: Floats, run: int, span: int) -> None:
         watched = ~np.isnan(rows).all(axis=0)
@@ -44,7 +79,6 @@ class AadAdp:
             "own": np.array([len(variance), normal["changeover"][0]]),
             "own_envelope": normal["envelope"],
         }
-        self._reducers = {}
 
     def teach(self, normals: list[Normal], faults: list[Floats]) -> None:
         """Each gets a spread and limits of its own, and those of the warm-up stay as they are."""
@@ -60,7 +94,7 @@ class AadAdp:
         numbers = [number for number, _ in normals]
         if clouds.adopt(state, own, numbers, state["centre"][own:], variances):
             self.calm()
-        self._reducers = {}
+        self.state = state
 
     def _fit_normal(self, rows: Floats) -> Arrays:
         state, own = self.state, self.normal_conditions
@@ -92,30 +126,12 @@ class AadAdp:
             out.condition[:], out.alarm[:] = clouds.current(state), anomaly.in_alarm(state)
             out.score[:] = np.nan
             return
-        nearest, outside = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
-        reducers = self._reducers_for(known)
-        anomaly.judge(
-            rows,
-            known,
-            (self._spec.hold, int(state["changeover"][0])),
-            (
-                state["centre"],
-                state["gain"],
-                state["weight"],
-                reducers,
-                state["limits"],
-                state["leap"],
-                state["envelope"],
-            ),
-            (state["shift"], state["scatter"], state["level"], state["tracks"]),
-            (nearest, outside, out.alarm, out.score),
-        )
+        spans, found = stack_of_one(len(rows)).spans, (out.condition, out.alarm, out.score)
+        judge_each(self._arrays_for(known), spans, np.ascontiguousarray(rows, float), found)
         if count < np.count_nonzero(state["watched"]):
             # So that a feature's running mean is in step with the others' when it comes back.
             for shift, factors in zip(state["shift"], state["factors"], strict=True):
                 shift[~known] = covariance.expected(shift, factors, known)[~known]
-        metric = state["gain"][0], reducers[0]
-        clouds.sort_rows(state, rows, (nearest, outside, out.alarm), metric, out.condition)
 
     def explain(self, rows: Floats) -> Explanation:
         state = self.state
@@ -145,10 +161,15 @@ class AadAdp:
         anomaly.calm(self.state)
 
     def _reducers_for(self, known: Bools) -> Floats:
-        key = known.tobytes()
-        if key not in self._reducers:
-            if len(self._reducers) >= 4:
-                self._reducers.clear()
-            each = [covariance.reducer(factors, known) for factors in self.state["factors"]]
-            self._reducers[key] = np.stack(each)
-        return self._reducers[key]
+        return np.stack([covariance.reducer(factors, known) for factors in self.state["factors"]])
+
+    def _arrays_for(self, known: Bools) -> Listed:
+        if (key := known.tobytes()) not in self._listed:
+            if len(self._listed) >= 4:
+                self._listed.clear()
+            state = self.state | {"reducers": self._reducers_for(known)}
+            holds = self._spec.hold, int(state["changeover"][0])
+            fitted, running = (tuple(state[n] for n in names) for names in (_BASELINE, _RUNNING))
+            sorting = clouds.arrays(state, state["gain"][0], state["reducers"][0])
+            self._listed[key] = listed((known.copy(), holds, fitted, running, sorting))
+        return self._listed[key]

@@ -1,0 +1,1 @@
+"""Judging the windows of many machines with the same settings at once."""

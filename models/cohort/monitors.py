@@ -1,0 +1,98 @@
+"""The monitors of a cohort. Only a machine that has something to tell is looked at on its own."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from brinell.core.outcomes import UNSURE, Assessed, AssessedTogether, Event, RowEvents
+from brinell.core.records import Bools, Forecast, Rows
+from brinell.models.advisory.recent_rows import RecentRows, remember
+from brinell.models.analyses.protocol import Analysis
+from brinell.models.cohort.groups import GroupsTogether
+from brinell.models.detection.alarms import AlarmSources, Detected, Parts
+from brinell.models.detection.fixed_limits import FixedLimits
+from brinell.models.forecast.rhythm import RhythmAlarm
+from brinell.models.monitor import MachineMonitor, take_findings
+from brinell.models.numerics.side_by_side import SideBySide, Stack
+
+Told = dict[int, tuple[Assessed, list[Event]]]
+"""By position in the stack: what `MachineMonitor.judge` would have given."""
+
+
+class MonitorsTogether:
+    """For machines whose detection `is_fitted`. The results are exactly those of each alone."""
+
+    def __init__(self) -> None:
+        self._monitors: dict[int, MachineMonitor] = {}
+        self._told_up_to: dict[int, tuple[int, int]] = {}
+        self._groups = defaultdict[int, GroupsTogether](GroupsTogether)
+        self._analyses = defaultdict[str, SideBySide[Analysis]](SideBySide)
+        self._rhythms, self._limits = SideBySide[RhythmAlarm](), SideBySide[FixedLimits]()
+        self._recent = SideBySide[RecentRows]()
+
+    def put(self, place: int, monitor: MachineMonitor) -> None:
+        """Again after anything else has been done to the monitor."""
+        self._monitors[place], self._told_up_to[place] = monitor, monitor.told_up_to
+        for number, detector in enumerate(monitor.detection.detectors):
+            self._groups[number].put(place, detector)
+        for analysis in monitor.analyses:
+            self._analyses[analysis.NAME].put(place, analysis)
+        self._rhythms.put(place, monitor.detection.rhythm)
+        self._limits.put(place, monitor.detection.limits)
+        self._recent.put(place, monitor.incidents.recent)
+
+    def judge(
+        self, rows: Rows, forecast: Forecast | None, stack: Stack
+    ) -> tuple[AssessedTogether | None, Told]:
+        """A machine in `stack.failures` is in neither result."""
+        monitors = [self._monitors[place] for place in stack.places]
+        assessed, sources = self._assess(monitors, rows, forecast, stack)
+        found = defaultdict[int, RowEvents](list)
+        for analysis in monitors[0].analyses:
+            findings = analysis.measure_each(assessed, self._analyses[analysis.NAME].each(stack))
+            for row, event in take_findings(analysis, findings, assessed, sources):
+                at = stack.owner(row)
+                found[at].append((row - stack.span(at).start, event))
+
+        apart, told = self._may_have_news(assessed, stack), Told()
+        apart[[*found, *stack.failures]] = True
+        for at in apart.nonzero()[0].tolist():
+            if at not in stack.failures:
+                with stack.isolating(at):
+                    own = stack.assessed_of(assessed, at), sources.take(stack.span(at))
+                    told[at] = monitors[at].advise(*own, found[at])
+                self._told_up_to[stack.places[at]] = monitors[at].told_up_to
+        if apart.all():
+            return None, told
+        remember(self._recent.arrays, stack.spans[~apart], sources.as_judged(rows))
+        return _without_news(monitors, assessed, stack, ~apart), told
+
+    def _assess(
+        self, monitors: list[MachineMonitor], rows: Rows, forecast: Forecast | None, stack: Stack
+    ) -> tuple[Assessed, AlarmSources]:
+        alarms, running = [monitor.detection for monitor in monitors], rows.running
+        groups = [each.judge(rows, running, stack) for each in self._groups.values()]
+        detected = Detected(groups, running.astype(np.int32) + UNSURE, None)
+        parts = Parts(stack, alarms, self._rhythms.each(stack), self._limits.each(stack))
+        return alarms[0].combine(rows, forecast, np.ones(len(rows)), detected, parts)
+
+    def _may_have_news(self, assessed: Assessed, stack: Stack) -> Bools:
+        known = np.array([self._told_up_to[place] for place in stack.places])
+        condition, recipe = known.repeat(stack.counts, axis=0).T
+        unusual = (assessed.verdicts.condition > condition) | (assessed.context > recipe)
+        unusual |= assessed.verdicts.alarm | (assessed.context == UNSURE)
+        return stack.any(unusual | assessed.rows.faults.any(axis=1))
+
+
+def _without_news(
+    monitors: list[MachineMonitor], assessed: Assessed, stack: Stack, quiet: Bools
+) -> AssessedTogether:
+    if not quiet.all():
+        monitors = [monitors[at] for at in quiet.nonzero()[0].tolist()]
+        index = quiet.repeat(stack.counts).nonzero()[0]
+        assessed = assessed.take(index, assessed.rows[index])
+    names, statuses = [m.profile.name for m in monitors], [m.status for m in monitors]
+    together = AssessedTogether(names, stack.counts[quiet], assessed, statuses)
+    for monitor, last in zip(monitors, together.last_windows(), strict=True):
+        monitor.last = last
+    return together

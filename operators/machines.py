@@ -1,0 +1,147 @@
+"""The whole chain as one Bytewax operator, with one state for each machine.
+
+Bytewax calls a keyed operator once for each key. So a machine that belongs to a cohort only leaves
+its messages in a `_Round`, which the next operator runs for all of them together.
+"""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import bytewax.operators as op
+
+from brinell.core.compressed import Compressed
+from brinell.core.outcomes import Outcome
+from brinell.core.records import Block, Features, Message, Receipt, State
+from brinell.models.profile import Profiles
+from brinell.operators.cohort import Arrival, Cohort, cohort_key
+from brinell.operators.isolation import Isolation
+from brinell.operators.keyed import SNAPSHOT, Keyed
+from brinell.operators.steps import STEPS, Steps
+from brinell.operators.training import Trainer
+
+_OF_WINDOWS = {Block, Features}
+
+log = logging.getLogger(__name__)
+
+
+def machines(
+    step_id: str, up: Keyed[Message], profiles: Profiles, trainer: Trainer, live: bool
+) -> Keyed[Outcome]:
+    """`step_id` is a stored name. See `flows.chain.assess` for `live`."""
+    worker = _Worker(profiles, trainer, live)
+    found = op.stateful_batch(step_id, up, lambda saved: _Machine(worker, saved))
+    return op.flat_map_batch(f"{step_id}_together", found, _run_rounds)
+
+
+class _Round:
+    """It runs before any of its machines takes another message or a snapshot."""
+
+    def __init__(self) -> None:
+        self.arrivals = defaultdict[Cohort, list[Arrival]](list)
+        self.is_open, self.outcomes = True, list[Outcome]()
+
+    def run(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            while self.arrivals:
+                cohort, arrivals = self.arrivals.popitem()
+                self.outcomes += cohort.run(arrivals)
+
+
+def _run_rounds(items: list[tuple[str, Any]]) -> list[tuple[str, Outcome]]:
+    out = []
+    for key, item in items:
+        if type(item) is _Round:
+            item.run()
+            out += [(key, each) for each in item.outcomes]
+            item.outcomes = []  # A machine that has gone silent still holds its last round.
+        else:
+            out.append((key, item))
+    return out
+
+
+class _Worker(threading.local):
+    """What the machines of one Bytewax worker share."""
+
+    def __init__(self, profiles: Profiles, trainer: Trainer, live: bool) -> None:
+        self.profiles, self.live, self._trainer = profiles, live, trainer
+        self._isolations = {name: Isolation(name, live) for name in STEPS}
+        self._cohorts: dict[str, Cohort] = {}
+        self.round: _Round | None = None
+
+    def start(self, machine: str, saved: State) -> Steps:
+        profile, count = self.profiles[machine], len(self.profiles)
+        return Steps(profile, self._trainer, count, self._isolations, saved)
+
+    def cohort_of(self, steps: Steps) -> Cohort:
+        if (key := cohort_key(steps.profile)) not in self._cohorts:
+            self._cohorts[key] = Cohort(steps.profile)
+        return self._cohorts[key]
+
+
+class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
+    """Bytewax does not pass the key, so the snapshot or the first message names the machine."""
+
+    def __init__(self, worker: _Worker, saved: State | None) -> None:
+        self._worker, self._dormant = worker, saved
+        self._steps: Steps | None = None
+        self._cohort: Cohort | None = None
+        self._place: int | None = None
+        self._round: _Round | None = None
+        if saved and saved["machine"] in worker.profiles:
+            SNAPSHOT.check(saved["version"])
+            self._steps, self._dormant = worker.start(saved["machine"], saved["steps"]), None
+        elif saved:  # It keeps its learning until it is put back.
+            log.warning(
+                "%s is not in the plant file. If it has a new name, stop and run brinell rename",
+                saved["machine"],
+            )
+
+    def on_batch(self, values: list[Any]) -> tuple[Sequence[Any], bool]:
+        if self._round:
+            self._round.run()
+        receipts = [values.pop()] if type(values[-1]) is Receipt else []
+        cohort, place = self._cohort, self._place
+        if not cohort or place is None or cohort.has_failed or {*map(type, values)} - _OF_WINDOWS:
+            steps = self._steps = self._steps or self._worker.start(
+                (values + receipts)[0].machine, {}
+            )
+            return self._alone(steps, steps.describe(values)) + receipts, self.RETAIN
+        if not values:
+            return receipts, self.RETAIN
+        out: list[Any] = []
+        if not ((current := self._worker.round) and current.is_open):
+            out.append(current := _Round())
+            self._worker.round = current
+        current.arrivals[cohort].append((place, values))
+        self._round = current
+        return out + receipts, self.RETAIN
+
+    def _alone(self, steps: Steps, rows: list[Any]) -> list[Any]:
+        outcomes, self._place = steps.judge(rows), None
+        # A round that is open is ahead of these outcomes, so this machine must not join it.
+        self._round = self._worker.round
+        if self._worker.live and steps.has_learned:
+            self._cohort = self._cohort or self._worker.cohort_of(steps)
+            self._place = self._cohort.put(steps)
+        return outcomes
+
+    def on_notify(self) -> tuple[Sequence[Any], bool]:
+        steps = self._steps if self._place is None else None
+        return self._alone(steps, []) if steps else [], self.RETAIN
+
+    def notify_at(self) -> datetime | None:
+        delay = self._steps.wake_in() if self._steps and self._place is None else None
+        return None if delay is None else datetime.now(UTC) + timedelta(seconds=delay)
+
+    def snapshot(self) -> Any:
+        if self._steps is None:
+            return self._dormant
+        if self._round:
+            self._round.run()
+        name, steps = self._steps.profile.name, self._steps.snapshot()
+        return Compressed({"version": SNAPSHOT.version, "machine": name, "steps": steps})

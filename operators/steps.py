@@ -1,0 +1,58 @@
+"""The steps of one machine, in the order in which its messages pass them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from brinell.core.records import State
+from brinell.models.profile import Profile
+from brinell.operators.features import Extracting
+from brinell.operators.isolation import Isolation
+from brinell.operators.join import Joining
+from brinell.operators.keyed import S, Shell
+from brinell.operators.lstm import Forecasting
+from brinell.operators.training import Trainer
+from brinell.operators.verdicts import Judging
+from brinell.operators.windows import Windowing
+
+STEPS = "windows", "features", "join", "lstm", "verdicts"
+"""Stored names: renaming one silently drops its state."""
+
+
+class Steps:
+    def __init__(
+        self,
+        profile: Profile,
+        trainer: Trainer,
+        machines: int,
+        isolations: dict[str, Isolation],
+        saved: State,
+    ) -> None:
+        def shell(name: str, make: Callable[[Profile], S]) -> Shell[S]:
+            return Shell(profile, make, isolations[name], saved.get(name))
+
+        self.profile = profile
+        self.windows = shell("windows", Windowing)
+        self.features = shell("features", Extracting)
+        self.join = shell("join", Joining)
+        self.lstm = shell("lstm", lambda each: Forecasting(each, trainer, machines))
+        self.verdicts = shell("verdicts", lambda each: Judging(each, trainer, machines))
+
+    def describe(self, messages: list[Any]) -> list[Any]:
+        return self.join.process(self.features.process(self.windows.process(messages)))
+
+    def judge(self, rows: list[Any]) -> list[Any]:
+        """With no rows, it goes on with any that waited for a training."""
+        return self.verdicts.process(self.lstm.process(rows))
+
+    def wake_in(self) -> float | None:
+        delays = self.lstm.step.wake_in(), self.verdicts.step.wake_in()
+        return min((each for each in delays if each is not None), default=None)
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether nothing but a command can make it train or wait."""
+        failed = self.join.failure or self.lstm.failure or self.verdicts.failure
+        return not failed and self.lstm.step.is_trained and self.verdicts.step.is_fitted
+
+    def snapshot(self) -> State:
+        return {name: getattr(self, name).snapshot() for name in STEPS if name != "features"}

@@ -1,0 +1,176 @@
+"""Machines that are judged together get exactly the results that each would alone."""
+
+from collections import defaultdict
+from dataclasses import asdict, replace
+from itertools import count
+
+import numpy as np
+import pytest
+from bytewax.recovery import init_db_dir
+from bytewax.testing import TestingSource
+
+from brinell.connectors.inputs.wire import Codec, encode_command
+from brinell.core import actions
+from brinell.core.commands import Command
+from brinell.core.outcomes import Assessed, AssessedTogether, Event, ModelFailure
+from brinell.core.records import SECOND, Block, Features
+from brinell.models.advisory.notices import Notices
+from brinell.models.cohort.monitors import MonitorsTogether
+from brinell.operators.cohort import cohort_key
+from support import RATE, WINDOW, Run, blocks, during, hum, profile, run_flow, waveform, whine
+
+WINDOWS, NAMES = 420, "abcd"
+LEVELS = {"a": {"unit": "degC", "max": 75}, "b": {}, "amps": {"unit": "A"}}
+SLOW = {"rate": 1, "channels": LEVELS}
+LOADED = {"rate": 1, "channels": LEVELS | {"amps": {"context": True}}}
+OIL = {"rate": 1, "channels": {"oil": {"unit": "degC"}}}
+KINDS = {
+    "waveform": {"lstm": {"handover": 2}, "rpm": 1878},
+    "features": {"lstm": {"handover": 2}},
+    "unaligned": {},
+    "slow": {"sensors": {"s": SLOW}, "running": {"channel": "amps", "above": 1}, "settle": "3s"},
+    "contexts": {"sensors": {"s": LOADED}, "run_down": "3s"},
+    "follower": {"sensors": {"s": waveform(), "oil": OIL}},
+    "components": {"components": {"drive": {"channels": ["x"]}}},
+    "other_detector": {"sensors": {"s": SLOW}, "detection": {"method": "gmm"}},
+}
+
+
+def vibration(rng):
+    samples = hum(WINDOWS, rng.integers(1000))
+    fault, dead = rng.integers(150, 350, 2)
+    whine(samples, during(fault, fault + 50), rng.choice([0, 3]))
+    samples[0, during(dead, dead + rng.choice([0, 8]))] = 0.5
+    return samples * (1 + rng.choice([0, 5]) * np.linspace(0, 1, samples.shape[1]) ** 6)
+
+
+def levels(rng):
+    values = rng.normal([[60], [5], [20]], 0.3, (3, WINDOWS))
+    values += [[2], [0.1], [4]] * np.sin(np.arange(WINDOWS) / 7)
+    hot, stop, unread = rng.integers(150, 380, 3)
+    values[0, hot : hot + 30] += rng.choice([0, 12, 25])
+    values[2, stop : stop + rng.choice([0, 15])] = 0
+    values[1, unread : unread + rng.choice([0, 5])] = np.nan
+    return values
+
+
+def messages_of(kind, machine, rng):
+    name = machine.name
+    if not machine.machine.lead_sensor.is_waveform:
+        return blocks(levels(rng), rng.choice([1, 3]), 1, name)
+    size = 300 if kind == "unaligned" else WINDOW * rng.choice([1, 2])
+    found = blocks(vibration(rng), WINDOW if kind == "features" else size, machine=name)
+    if kind == "features":
+        extract, zero = machine.layout.feature_sets["s"].extract, np.zeros(1, np.int64)
+        rows = [(zero + b.time, extract(b.samples, zero, zero + WINDOW)) for b in found]
+        return [Features(name, "s", time, time + 255_000_000, values) for time, values in rows]
+    if kind == "follower":
+        oil = rng.normal(60, 0.3, (1, WINDOWS * WINDOW // RATE))
+        oil[0, 70:90] += rng.choice([0, 20])
+        found += blocks(oil, 1, 1, name, "oil")
+    return found
+
+
+def line(kind, seed=0):
+    """Faults, dead sensors, stops, lost and repeated messages, and a command."""
+    rng, machines = np.random.default_rng(seed), [profile(name, **KINDS[kind]) for name in NAMES]
+    sent, numbers = [], defaultdict(lambda: count(1))
+    for each in (m for machine in machines for m in messages_of(kind, machine, rng)):
+        numbered = replace(each, origin=1, sequence=next(numbers[each.machine, each.sensor]))
+        sent += [numbered] * rng.choice(3, p=[0.004, 0.992, 0.004])
+    sent.sort(key=lambda each: each.time if isinstance(each, Block) else each.time[0])
+    packed = Command("b", 1, actions.Shelve(until=SECOND), "shift B", 1).to_bytes()
+    codec = Codec({each.name: each for each in machines})
+    sent.insert(len(sent) * 2 // 3, codec.decode(encode_command("b", 5, 1, packed)[0]))
+    return sent, machines
+
+
+def columns(assessed):
+    found = asdict(replace(assessed, rows=assessed.rows.bare()))
+    unforecast = {"score": np.full(len(assessed.rows), np.nan)}
+    found["forecast"] = {"score": assessed.forecast.score} if assessed.forecast else unforecast
+    del found["status"], found["blind_spots"], found["rows"]["machine"], found["rows"]["raw"]
+    nested = {name: each if isinstance(each, dict) else {"": each} for name, each in found.items()}
+    return {(name, key): each for name, part in nested.items() for key, each in part.items()}
+
+
+def results(run, machine):
+    own = [each for each in run.outcomes if each.machine == machine]
+    batches = [each for each in own if isinstance(each, Assessed)]
+    parts = list(map(columns, batches))
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    _, once = np.unique(joined["rows", "time"], return_index=True)
+    events = {(e.time, e.kind, e.subject): asdict(e) for e in own if isinstance(e, Event)}
+    return {name: each[once] for name, each in joined.items()}, events, asdict(batches[-1].state())
+
+
+def assert_same(run, expected, names=NAMES):
+    for name in names:
+        np.testing.assert_equal(results(run, name), results(expected, name))
+
+
+@pytest.fixture
+def stacked(monkeypatch):
+    """The count of windows in each batch that needed no machine to be looked at on its own."""
+    sizes, split = [], AssessedTogether.split
+    monkeypatch.setattr(
+        AssessedTogether, "split", lambda a: sizes.append(sum(a.counts)) or split(a)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)))
+def test_together_gives_what_each_machine_gives_alone(seed, kind, stacked):
+    sent, machines = line(kind, seed)
+    alone = run_flow(sent, *machines)
+    assert "incident_opened" in alone.kinds()
+    assert not stacked
+    for batch in (3, 23):
+        assert_same(run_flow(sent, *machines, batch=batch, live=True), alone)
+    assert sum(stacked) > WINDOWS
+
+
+@pytest.mark.parametrize("kind", ["waveform", "slow", "contexts", "follower"])
+def test_a_crash_between_rounds_changes_no_result(kind, tmp_path, stacked):
+    sent, machines = line(kind, 20)
+    alone, crashes = run_flow(sent, *machines), range(len(sent) - 9, len(sent) // 3, -190)
+    for at in crashes:
+        sent.insert(at, TestingSource.ABORT())
+    init_db_dir(tmp_path, 1)
+    runs = [
+        run_flow(sent, *machines, batch=40, recovery=tmp_path, live=True) for _ in (*crashes, 0)
+    ]
+    assert_same(Run([outcome for run in runs for outcome in run.outcomes]), alone)
+    assert stacked
+
+
+def test_one_machines_exception_costs_the_others_nothing(monkeypatch):
+    sent, machines = line("slow", 3)
+    alone, tell = run_flow(sent, *machines), Notices.tell
+
+    def fail_late(notices, assessed):
+        is_late = assessed.machine == "a" and assessed.rows.time[0] > 140 * SECOND
+        return 1 / 0 if is_late else tell(notices, assessed)
+
+    monkeypatch.setattr(Notices, "tell", fail_late)
+    run = run_flow(sent, *machines, batch=9, live=True)
+    assert {each.machine for each in run.outcomes if isinstance(each, ModelFailure)} == {"a"}
+    assert_same(run, alone, "bcd")
+
+
+def test_after_an_exception_that_is_no_one_machines_they_go_on_alone(monkeypatch):
+    monkeypatch.setattr(MonitorsTogether, "judge", lambda *_: 1 / 0)
+    sent, machines = line("slow")
+    run = run_flow(sent, *machines, batch=9, live=True)
+    assert 0 < sum(isinstance(each, ModelFailure) for each in run.outcomes) <= len(NAMES)
+    assert all(len(run.column(lambda each: each.warmup, name)) > WINDOWS - 20 for name in NAMES)
+
+
+def test_only_settings_that_bear_on_a_verdict_part_two_machines():
+    def key(channel=(), **settings):
+        sensor = {"rate": 1, "channels": {"a": dict(channel)}}
+        return cohort_key(profile(**{"sensors": {"s": sensor}} | settings))
+
+    assert key() == key({"tag": "TI-204"}, criticality="high")
+    others = key({"max": 3}), key({"unit": "A"}), key({"scale": 2}), key(warmup=200), key(rpm=900)
+    assert len({key(), *others}) == 6
