@@ -100,7 +100,8 @@ def run(
             results.refuse_to_replace(record, "name another folder")
             recorded = stack.enter_context(results.Results(record, profiles, True))
             of_outcomes.append(lambda found: recorded.write(by_machine(found)))
-        command_service = CommandService(live_status, store, commands)
+        caught_up = source.caught_up if isinstance(source, TopicLog) else None
+        command_service = CommandService(live_status, store, commands, caught_up=caught_up)
         # The store comes after the spools: it is what says that a silence has been announced.
         of_events: list[Callable[[list[Event]], None]] = [
             partial(keep_evidence, state.evidence, profiles),

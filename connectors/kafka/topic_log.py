@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from contextlib import suppress
+from threading import Event as Flag
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
@@ -34,6 +35,9 @@ class TopicLog:
     def __init__(self, broker: Broker, topic: str, rejects: Rejects) -> None:
         self._broker, self._topic, self._rejects = broker, topic, rejects
         self.lag = self.expired = 0
+        self.caught_up = Flag()
+        """Set once the flow has had all that the topic held at the start."""
+        self._first_ends: dict[int, int] = {}
         self._follower = TopicFollower(broker, topic)
         self._consumer: KafkaConsumer | None = None
         self._partitions = defaultdict[int, Partition](Partition)
@@ -53,6 +57,8 @@ class TopicLog:
 
     def fetch(self, size: int, wait: float) -> list[bytes]:
         self._records = []
+        if not self.caught_up.is_set() and self._has_passed_first_ends():
+            self.caught_up.set()
         if (layout := self._follower.layout) is None:
             time.sleep(wait)
             return []
@@ -75,6 +81,12 @@ class TopicLog:
             self._rejects.keep(_place(record), b"", RejectedError("malformed", record.problem))
         self._records = [each for each in self._records if type(each) is not Unreadable]
         return [record.value or b"" for record in self._records]
+
+    def _has_passed_first_ends(self) -> bool:
+        return bool(self._assigned) and all(
+            each.checked and (each.offset or 0) >= min(each.end, self._first_ends[name.partition])
+            for name, each in self._assigned.items()
+        )
 
     def _read(self, consumer: KafkaConsumer, size: int, wait: float) -> None:
         began, used = time.monotonic(), time.process_time()
@@ -198,6 +210,7 @@ class TopicLog:
             consumer.seek(name, position)
             partition.moved = time.monotonic()
         partition.position, partition.end, partition.checked = position, end, True
+        self._first_ends.setdefault(name.partition, end)
         return remade
 
     def locate(self, index: int) -> str:
