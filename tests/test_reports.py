@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from brinell.connectors.inputs.clocks import SenderClock
 from brinell.connectors.inputs.wire import RejectedError
+from brinell.connectors.sources.opcua.settings import OpcUaSensor
 from brinell.connectors.sources.protocol import Feed
 from brinell.connectors.sources.reports import ReportSampler
 from brinell.core.records import SECOND, Activity, SensorFault
 from brinell.core.settings.plant import Machine
-from brinell.core.settings.reporting import ReportingSensor
 from brinell.core.settings.sensors import Sensor
 from brinell.models.acquisition.sensor_faults import SensorFaultFinder
 from brinell.models.features.layout import Layout
@@ -29,7 +29,7 @@ class Sampled:
     def __init__(self, channels="a", **keys):
         channels = channels if isinstance(channels, dict) else {name: {} for name in channels}
         self.blocks, self.now = [], 0
-        sensor = ReportingSensor(channels=channels, **keys)
+        sensor = Sensor(channels=channels, **keys)
         self.sampler = ReportSampler(Feed("m", "s", sensor, self.blocks.append, Counter()))
 
     def until(self, seconds):
@@ -144,12 +144,11 @@ def test_a_wrong_clock_is_told_from_a_backlog(caplog):
     assert [record.args[0] for record in caplog.records] == ["slow", "once"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "fault"), [(Sensor, SensorFault.STUCK), (ReportingSensor, SensorFault.NONE)]
-)
-def test_a_held_value_is_not_a_stuck_one(kind, fault):
-    machine = Machine(sensors={"s": kind(channels={"a": {}})}, warmup=100)
-    layout, levels = Layout(machine), np.random.default_rng(0).normal(50, 1, 400)
+@pytest.mark.parametrize(("held", "fault"), [(1, SensorFault.STUCK), (4, SensorFault.NONE)])
+def test_a_held_value_is_stuck_only_if_it_used_to_change_on_most_readings(held, fault):
+    machine = Machine(sensors={"s": OpcUaSensor(channels={"a": {"node": "i=1"}})}, warmup=100)
+    layout = Layout(machine)
+    levels = np.random.default_rng(0).normal(50, 1, 400 // held).repeat(held)
     levels[200:] = 50
     features, yes = np.zeros((400, len(layout.columns))), np.ones((400, 1), bool)
     features[:, layout.levels[0]] = levels

@@ -8,7 +8,6 @@ import numpy as np
 
 from brinell.core.records import Activity, Bools, Floats, Ints, SensorFault, State
 from brinell.core.settings.plant import MIN_WARMUP, Machine
-from brinell.core.settings.reporting import ReportingSensor
 from brinell.models.features.layout import Layout
 from brinell.models.numerics.column_map import ColumnMap
 from brinell.models.numerics.compiled import compiled
@@ -21,7 +20,7 @@ _SEEN, _LAST, _REPEATS, _LONGEST, _CHANGES, _STEP, _LOW, _HIGH, _FLATTEST, _LOUD
     11
 )
 _LEVEL, _VARIANCE, _MAXIMUM, _PEAK_TO_PEAK, _CLIPPING = range(5)
-_CHANNEL, _SENSOR, _TELLS_RUNNING, _IS_HELD = range(5, 9)
+_CHANNEL, _SENSOR, _TELLS_RUNNING = range(5, 8)
 
 
 @compiled
@@ -105,7 +104,7 @@ def _find(
             else:
                 if counts:
                     _note_level(level, habit, learning)
-                frozen = running and not (learning or where[_IS_HELD]) and _is_frozen(habit)
+                frozen = running and not learning and _is_frozen(habit)
                 fault = SensorFault.STUCK.value if frozen else SensorFault.NONE.value
             habit[_SEEN] += counts and learning and np.isfinite(level) and not fault
             faults[index, where[_CHANNEL]] = max(faults[index, where[_CHANNEL]], fault)
@@ -139,8 +138,7 @@ class SensorFaultFinder:
             )
             sensor = sensor_of[column.channel]
             tells_running = bool(machine.running and machine.running.channel == column.channel)
-            is_held = isinstance(sensors[sensor], ReportingSensor)
-            facts = layout.channel_of[level], sensor, tells_running, is_held
+            facts = layout.channel_of[level], sensor, tells_running
             wheres.append([level, variance if column.waveform else -1, *extremes, *facts])
             low, high = machine.signals[column.channel].range
             slack = (high - low) / 1000  # A sample at the very end of the range is within it.

@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from brinell.connectors.sources.urls import check_server_url
-from brinell.core.settings.reporting import ReportingSensor
 from brinell.core.settings.schema import Interval, Name, Table
-from brinell.core.settings.sensors import MAX_CHANNELS, Bus, Channel
+from brinell.core.settings.sensors import MAX_CHANNELS, Bus, Channel, Sensor
 from brinell.core.settings.services import Secret, Tls
 
 
@@ -88,7 +87,7 @@ class MqttChannel(Channel):
     topic: Topic | None = None
 
 
-class MqttSensor(ReportingSensor):
+class MqttSensor(Sensor):
     channels: Mapping[Name, MqttChannel] = Field(min_length=1, max_length=MAX_CHANNELS)
     topic: Topic | None = None
     timestamp: str = "timestamp"

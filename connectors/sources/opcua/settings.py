@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from brinell.connectors.sources.urls import check_server_url
-from brinell.core.settings.reporting import ReportingSensor
 from brinell.core.settings.schema import Interval, LocalPath, Name
-from brinell.core.settings.sensors import MAX_CHANNELS, Bus, Channel
+from brinell.core.settings.sensors import MAX_CHANNELS, Bus, Channel, Sensor
 from brinell.core.settings.services import Secret
 
 NODE = re.compile(
@@ -83,7 +82,7 @@ class OpcUaChannel(Channel):
     node: Annotated[str, AfterValidator(check_node)]
 
 
-class OpcUaSensor(ReportingSensor):
+class OpcUaSensor(Sensor):
     channels: Mapping[Name, OpcUaChannel] = Field(min_length=1, max_length=MAX_CHANNELS)
 
     @property
