@@ -1,6 +1,7 @@
 """A machine is normal only if it is really judged. And a model keeps the pace it was trained at."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from brinell.console.history import Histories
 from brinell.console.report import Replayed
 from brinell.console.summary import summarise
 from brinell.core.errors import InputError
+from brinell.core.outcomes import Assessed
+from brinell.core.records import SECOND
 from brinell.models.detection.alarms import MachineAlarms
 from brinell.models.detection.self_fitting import SelfFittingDetector
 from brinell.models.migrations.detection import _with_zeros
@@ -74,6 +77,25 @@ def test_a_channel_that_was_dead_in_the_warm_up(channels):
     assert summary["note"] == "Not fully judged: still learning oil"
     assert replay.endswith("still learning oil")
     assert told(values, channels)[0]["state"] == "normal"
+
+
+def test_a_band_too_wide_to_judge_by_is_not_normal():
+    values = readings(500)
+    values[2, 300:] += 3000
+    summary, reasons, _ = told(values[:, :302], WITH_CONTEXT, warmup=200)
+    assert (summary["state"], reasons) == ("learning", ["learning"])
+    assert told(values, WITH_CONTEXT, warmup=200)[1] == []
+
+
+def test_a_temperature_is_not_normal_until_its_warmth_after_a_gap_is_known():
+    machine = profile(sensors={"s": {"channels": WITH_CONTEXT}}, warmup=200)
+    after = [
+        replace(b, time=b.time + 86_400 * SECOND) for b in blocks(readings(300, 1), 10, rate=1)
+    ]
+    for later, blind in (([], False), (after[:1], True), (after, False)):
+        outcomes = run_flow([*blocks(readings(300), 10, rate=1), *later], machine).outcomes
+        spots = [each for each in outcomes if isinstance(each, Assessed)][-1].blind_spots
+        assert ("oil" in spots.get("learning", ())) == blind
 
 
 def test_a_context_that_is_never_read():

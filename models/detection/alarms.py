@@ -169,6 +169,7 @@ class MachineAlarms:
 
     def note_blind_spots(self, assessed: Assessed) -> None:
         learning = [] if self._warming else [name for g in self.health for name in g.learning]
+        learning += self.expected.uncertain if self.expected else []
         assessed.blind_spots = self._blind_spots.find(assessed.rows, assessed.context, learning)
 
     @property
