@@ -111,12 +111,15 @@ def rehearse_replay(profile: Profile) -> None:
 def _run(
     profile: Profile, batches: Iterable[Sequence[Message]], outcomes: list[Outcome], live: bool
 ) -> None:
+    def keep(new: list[Outcome]) -> None:
+        outcomes.extend(by_machine(new))
+
     flow, name = Dataflow("rehearsal"), profile.name
     source = op.input("batches", flow, TestingSource(batches))
     messages = op.flat_map("messages", source, lambda batch: [(name, each) for each in batch])
     with closing(Trainer(patient=True)) as trainer:
         judged = assess(messages, {name: profile}, trainer, live)
-        op.output("outcomes", judged, CallbackSink(lambda new: outcomes.extend(by_machine(new))))
+        op.output("outcomes", judged, CallbackSink(keep))
         run_main(flow)
 
 

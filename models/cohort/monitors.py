@@ -1,6 +1,7 @@
 """The monitors of a cohort. Only a machine that has something to tell is looked at on its own."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from brinell.core.outcomes import UNSURE, Assessed, AssessedTogether, Event, Row
 from brinell.core.records import Bools, Forecast, Rows
 from brinell.models.advisory.recent_rows import RecentRows, remember
 from brinell.models.analyses.protocol import Analysis
+from brinell.models.cohort.expected import ExpectedTogether
 from brinell.models.cohort.groups import GroupsTogether
-from brinell.models.detection.alarms import AlarmSources, Detected, Parts
+from brinell.models.detection.alarms import AlarmSources, Parts, detect
 from brinell.models.detection.fixed_limits import FixedLimits
 from brinell.models.forecast.rhythm import RhythmAlarm
 from brinell.models.monitor import MachineMonitor, take_findings
@@ -28,7 +30,7 @@ class MonitorsTogether:
         self._groups = defaultdict[int, GroupsTogether](GroupsTogether)
         self._analyses = defaultdict[str, SideBySide[Analysis]](SideBySide)
         self._rhythms, self._limits = SideBySide[RhythmAlarm](), SideBySide[FixedLimits]()
-        self._recent = SideBySide[RecentRows]()
+        self._recent, self._expected = SideBySide[RecentRows](), ExpectedTogether()
 
     def put(self, place: int, monitor: MachineMonitor) -> None:
         """Again after anything else has been done to the monitor."""
@@ -37,6 +39,8 @@ class MonitorsTogether:
             self._groups[number].put(place, detector)
         for analysis in monitor.analyses:
             self._analyses[analysis.NAME].put(place, analysis)
+        if monitor.detection.expected:
+            self._expected.put(place, monitor.detection.expected)
         self._rhythms.put(place, monitor.detection.rhythm)
         self._limits.put(place, monitor.detection.limits)
         self._recent.put(place, monitor.incidents.recent)
@@ -55,7 +59,7 @@ class MonitorsTogether:
                 found[at].append((row - stack.span(at).start, event))
 
         apart, told = self._may_have_news(assessed, stack), Told()
-        apart[[*found, *stack.failures]] = True
+        apart[[*found, *stack.failures, *self._expected.uncertain(stack)]] = True
         for at in apart.nonzero()[0].tolist():
             if at not in stack.failures:
                 with stack.isolating(at):
@@ -70,9 +74,9 @@ class MonitorsTogether:
     def _assess(
         self, monitors: list[MachineMonitor], rows: Rows, forecast: Forecast | None, stack: Stack
     ) -> tuple[Assessed, AlarmSources]:
-        alarms, running = [monitor.detection for monitor in monitors], rows.running
-        groups = [each.judge(rows, running, stack) for each in self._groups.values()]
-        detected = Detected(groups, running.astype(np.int32) + UNSURE, None)
+        alarms = [monitor.detection for monitor in monitors]
+        judges = [partial(each.judge, stack=stack) for each in self._groups.values()]
+        detected = detect(judges, rows, self._expected.follow(rows, stack))
         parts = Parts(stack, alarms, self._rhythms.each(stack), self._limits.each(stack))
         return alarms[0].combine(rows, forecast, np.ones(len(rows)), detected, parts)
 

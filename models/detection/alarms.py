@@ -1,6 +1,7 @@
 """One verdict for each window, from the detectors, drift, limits, named faults and the LSTM."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -67,7 +68,7 @@ class Parts(NamedTuple):
     """Of each machine in a stack."""
 
     stack: Stack
-    alarms: "list[MachineAlarms]"
+    alarms: "Sequence[MachineAlarms]"
     rhythms: Each[RhythmAlarm] | None = None
     limits: Each[FixedLimits] | None = None
 
@@ -176,7 +177,9 @@ class MachineAlarms:
     def is_fitted(self) -> bool:
         """Whether no later window can call for a fit."""
         fitted = all(each.detector.is_fitted for each in self.detectors)
-        return fitted and not self._warming and not self.expected
+        return (
+            fitted and not self._warming and (not self.expected or bool(self.expected.whole_model))
+        )
 
     @property
     def is_calm(self) -> bool:
@@ -221,14 +224,11 @@ class MachineAlarms:
         return Detected(groups, np.where(usable, 0, UNSURE).astype(np.int32), expectation)
 
     def _judge(self, rows: Rows) -> Detected:
-        """Health is judged with the contexts taken out, and the operating condition as it is."""
-        running = rows.running
-        if not self.expected:
-            groups = [detector.judge(rows, running) for detector in self.detectors]
-            return Detected(groups, running.astype(np.int32) + UNSURE, None)
-        found = self.expected.follow(rows, self.expected.history.follow(rows), running)
-        groups = [each.judge(found.compensated, found.recipes != UNSURE) for each in self.health]
-        return Detected([*groups, self.operating.judge(rows, running)], found.recipes, found)
+        expected = self.expected
+        found = (
+            expected.follow(rows, expected.history.follow(rows), rows.running) if expected else None
+        )
+        return detect([each.judge for each in self.detectors], rows, found)
 
     def may_fit(self, rows: Rows) -> bool:
         """Whether assessing these windows could take as long as fitting a detector."""
@@ -308,6 +308,18 @@ class MachineAlarms:
             detector.detector.sample.add(np.hstack([rows, history])[~np.isnan(rows).all(axis=1)])
         if not self._warming:
             self.finish_warmup()
+
+
+def detect(
+    judges: Sequence[Callable[[Rows, Bools], GroupVerdicts]], rows: Rows, found: Expectation | None
+) -> Detected:
+    """Health is judged with the contexts taken out, and the operating condition, last, as it is."""
+    running = rows.running
+    if not found:
+        groups = [judge(rows, running) for judge in judges]
+        return Detected(groups, running.astype(np.int32) + UNSURE, None)
+    groups = [judge(found.compensated, found.recipes != UNSURE) for judge in judges[:-1]]
+    return Detected([*groups, judges[-1](rows, running)], found.recipes, found)
 
 
 def _join(first: Detected, second: Detected) -> Detected:

@@ -17,6 +17,7 @@ from brinell.models.expected.tolerances import as_read
 from brinell.models.expected.tracking import OBSERVATIONS_A_DAY
 from brinell.models.features.selection import FeatureSelection
 from brinell.models.numerics.sampling import EvenSample
+from brinell.models.numerics.side_by_side import Each, Stack, stack_of_one
 from brinell.models.profile import Profile
 
 _SAMPLE_ROWS = 2048
@@ -42,6 +43,15 @@ class Expectation(NamedTuple):
     def then(self, later: "Expectation") -> "Expectation":
         arrays: list[Any] = [np.concatenate(pair) for pair in zip(self[1:], later[1:], strict=True)]
         return Expectation(Rows.join([self.compensated, later.compensated]), *arrays)
+
+
+class ExpectedParts(NamedTuple):
+    """Of each machine in a stack. Every one has a `whole_model`."""
+
+    stack: Stack
+    values: "list[ExpectedValues]"
+    recipes: Each[Recipes] | None = None
+    models: Each[FeatureModel] | None = None
 
 
 class ExpectedValues:
@@ -124,16 +134,28 @@ class ExpectedValues:
             )
         self._wait_for(columns[~known].tolist())
 
+    @property
+    def whole_model(self) -> FeatureModel | None:
+        """Its only model, if that covers every feature."""
+        return self._models[0] if len(self._models) == 1 and not self._waiting else None
+
     def may_fit(self, count: int) -> bool:
         return bool(self._sample.seen) and self._sample.seen + count >= self._needed
 
-    def follow(self, rows: Rows, history: Floats, usable: Bools) -> Expectation:
+    def follow(
+        self, rows: Rows, history: Floats, usable: Bools, parts: ExpectedParts | None = None
+    ) -> Expectation:
         """Rows after the warm-up. With a trained model, a context may not have been read yet."""
+        parts = parts or ExpectedParts(stack_of_one(len(rows)), [self])
         usable = usable & ~np.isnan(past.present(history)).any(axis=1)
-        places, numbers = self.recipes.assign(past.present(history), rows.time, usable)
+        places, numbers = self.recipes.assign(
+            past.present(history), rows.time, usable, parts.recipes
+        )
         numbers[~usable] = UNSURE
         out = self._unknown(rows, numbers)
-        starts, self.uncertain = [0] * len(self._models), []
+        starts = [0] * len(self._models)
+        for each in parts.values:
+            each.uncertain = []
         while self._waiting and (start := max(starts, default=0)) < len(rows):
             known = np.asarray((numbers >= 0) & ~np.isnan(self._waiting(rows)).all(axis=1))
             known[:start] = False
@@ -145,7 +167,7 @@ class ExpectedValues:
             starts += [int(taken[-1]) + 1] * (len(self._models) - len(starts))
         for model, span in zip(self._models, (slice(start, None) for start in starts), strict=True):
             found = model.follow(
-                model.select(rows[span]), history[span], places[span], numbers[span]
+                model.select(rows[span]), history[span], (places[span], numbers[span]), parts.models
             )
             out.compensated.features[span, model.select.columns] = model.select.undo(
                 found.compensated
@@ -161,13 +183,18 @@ class ExpectedValues:
                 found.scores,
             )
             out.alarms[span, model.series] = found.alarms
-            if (wide := found.widening[-1:] > _TOO_WIDE).any():
-                columns = model.select.columns[model.main[wide[0]]]
-                layout = self._profile.layout
-                self.uncertain += [
-                    layout.channels[at] for at in np.unique(layout.channel_of[columns])
-                ]
+            if span.start < len(rows):
+                self._note_uncertain(
+                    model, found.widening[parts.stack.stops - span.start - 1], parts
+                )
         return out
+
+    def _note_uncertain(self, model: FeatureModel, widening: Floats, parts: ExpectedParts) -> None:
+        """From each machine's last row."""
+        layout, wide = self._profile.layout, widening > _TOO_WIDE
+        for at in np.flatnonzero(wide.any(axis=1)):
+            channels = np.unique(layout.channel_of[model.select.columns[model.main[wide[at]]]])
+            parts.values[at].uncertain += [layout.channels[channel] for channel in channels]
 
     def compensate(self, select: FeatureSelection, seen: Floats, history: Floats) -> Floats:
         """Earlier rows of some of the features, with nothing learned from them."""

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from brinell.core.quantities import Quantity, quantity_of
-from brinell.core.records import Bools, Floats, Ints, State
+from brinell.core.records import Arrays, Bools, Floats, Ints, State
 from brinell.models.detectors.aad_adp.covariance import resolution, tame
 from brinell.models.detectors.protocol import fill_gaps
 from brinell.models.expected import neighbours, regression, terms, tracking
 from brinell.models.expected.history import GAP, present
 from brinell.models.expected.recipes import Recipes
+from brinell.models.expected.targets import TargetScale
 from brinell.models.expected.tolerances import tolerances_of
 from brinell.models.features.selection import FeatureSelection
 from brinell.models.numerics.compact import regrow, shrink
+from brinell.models.numerics.side_by_side import Each, Listed, listed, stack_of_one
 from brinell.models.profile import Profile
 
 _LEAST_SHARE = 0.03
@@ -49,9 +51,8 @@ class FeatureModel:
         self.main: Ints = np.flatnonzero(self._tolerances.is_main)
         """Each channel's main feature."""
         self.series: Ints = self._tolerances.series[self.main]
-        self._usual: Floats
-        self._floors: Floats
-        """Above 0 for a feature that is modelled by its ratio to the usual value."""
+        self.scale: TargetScale
+        self.arrays: Listed = None
         self.deviations: Floats
         """Of the warm-up's residuals."""
         self._parts: tuple[
@@ -67,12 +68,12 @@ class FeatureModel:
         kinds = np.array([None if c.waveform else quantity_of(c.unit) for c in watched])
         seen, places = fill_gaps(seen), recipes.find(present(history))
         seen, history, places = seen[places >= 0], history[places >= 0], places[places >= 0]
-        self._usual = np.median(seen, axis=0)
+        usual = np.median(seen, axis=0)
         # Vibration grows with load by a factor, and so does its noise.
         by_ratio = (kinds == Quantity.VIBRATION) & (np.quantile(seen, 0.01, axis=0) > 0)
-        self._floors = np.where(by_ratio, _QUIETEST * self._usual, 0)
+        self.scale = TargetScale(usual, np.where(by_ratio, _QUIETEST * usual, 0))
         sizes = self._sizes(seen)
-        targets = tame(self._targets(seen), sizes)
+        targets = tame(self.scale.targets(seen), sizes)
 
         units = [machine.signals[name].unit for name in machine.contexts]
         heats = bool({*kinds} & {Quantity.TEMPERATURE, Quantity.UNKNOWN})
@@ -91,7 +92,7 @@ class FeatureModel:
         residuals = tame(residuals, sizes)
         others = neighbours.fit(np.ascontiguousarray(residuals[:, self.main]), weights)
         deviations = np.sqrt(np.average(residuals**2, axis=0, weights=weights))
-        self.deviations = self._differences(deviations, self._usual)
+        self.deviations = self.scale.differences(deviations, self.scale.usual)
         noise = tracking.DRIFT_DEVIATIONS * deviations
         limits = np.maximum(sizes, noise)
         # With a context unread, all that the contexts explained is unknown.
@@ -108,52 +109,54 @@ class FeatureModel:
             np.array(constants),
             np.zeros(1),
         )
-        self._parts = planned, fitted, others, drift
+        self._take([part._asdict() for part in (planned, fitted, others, drift)])
+
+    def _take(self, parts: list[Arrays]) -> None:
+        """In one layout, so that the models of all machines are of one type to a kernel."""
+        self._parts = tuple(
+            kind(**{name: np.ascontiguousarray(each) for name, each in part.items()})
+            for kind, part in zip(_PARTS, parts, strict=True)
+        )
+        self.arrays = listed(self._parts)
 
     def _sizes(self, seen: Floats) -> Floats:
         """Each feature's tolerance, on the scale of the targets."""
-        sizes = self._tolerances.around(self._usual)
-        sizes = np.where(sizes > 0, sizes, _LEAST_SHARE * np.abs(self._usual))
+        sizes = self._tolerances.around(self.scale.usual)
+        sizes = np.where(sizes > 0, sizes, _LEAST_SHARE * np.abs(self.scale.usual))
         sizes = np.maximum(
             sizes, resolution(seen, self.select.logarithmic) * (np.ptp(seen, axis=0) > 0)
         )
-        return np.asarray(np.maximum(self._targets((self._usual + sizes)[None])[0], 1e-30))
-
-    def _targets(self, seen: Floats) -> Floats:
-        """Less the usual value, or as the logarithm of the ratio to it."""
-        targets, ratio = seen - self._usual, self._floors > 0
-        targets[:, ratio] = np.log(
-            np.maximum(seen[:, ratio], self._floors[ratio]) / self._usual[ratio]
+        return np.asarray(
+            np.maximum(self.scale.targets((self.scale.usual + sizes)[None])[0], 1e-30)
         )
-        return targets
 
-    def _values(self, targets: Floats) -> Floats:
-        values, ratio = targets + self._usual, self._floors > 0
-        values[:, ratio] = self._usual[ratio] * np.exp(targets[:, ratio].clip(max=50))
-        return values
-
-    def _differences(
-        self, changes: Floats, values: Floats, of: Ints | slice = slice(None)
-    ) -> Floats:
-        """Changes of the targets, in the features' own units."""
-        return np.where(self._floors[of] > 0, values * np.expm1(changes.clip(max=50)), changes)
-
-    def follow(self, seen: Floats, history: Floats, places: Ints, numbers: Ints) -> Prediction:
-        """It may learn from these rows. A negative recipe's number marks one that is not judged."""
-        targets, shape = self._targets(seen), (len(seen), len(self.main))
+    def follow(
+        self,
+        seen: Floats,
+        history: Floats,
+        recipes: tuple[Ints, Ints],
+        each: "Each[FeatureModel] | None" = None,
+    ) -> Prediction:
+        """It may learn from these rows. `recipes` are places, and numbers that are negative for a
+        row that is not judged."""
+        arrays, stack, scale = self.arrays, stack_of_one(len(seen)), self.scale
+        if each:
+            arrays, stack = each.arrays, each.stack
+            scales = np.array([part.scale for part in each.parts]).repeat(stack.counts, axis=0)
+            scale = TargetScale(*scales.swapaxes(0, 1))
+        targets, shape = scale.targets(seen), (len(seen), len(self.main))
         predicted, widening = np.full(seen.shape, np.nan), np.full(seen.shape, np.nan)
         results = np.full((shape[0], tracking.SCORE + 1, shape[1]), np.nan)
         alarms = np.zeros(shape, bool)
-        tracking.track(
-            (targets, history, places, numbers), self._parts, (predicted, widening, results, alarms)
-        )
+        out = predicted, widening, results, alarms
+        tracking.track(arrays, stack.spans, (targets, history, *recipes), out)
         residuals = (targets - predicted) / widening
         predicted[:, self.main] += results[:, tracking.SUGGESTED]
-        expected = self._values(predicted)
-        margins = self._differences(results[:, tracking.LIMIT], expected[:, self.main], self.main)
+        expected = scale.values(predicted)
+        margins = scale.differences(results[:, tracking.LIMIT], expected[:, self.main], self.main)
         drift = results[:, tracking.SCORE], alarms
         return Prediction(
-            self._values(residuals), expected, margins, *drift, widening[:, self.main]
+            scale.values(residuals), expected, margins, *drift, widening[:, self.main]
         )
 
     def compensate(self, seen: Floats, history: Floats, places: Ints) -> Floats:
@@ -163,22 +166,21 @@ class FeatureModel:
         design = terms.design_matrix(history, planned)
         predicted = design @ fitted.coefficients[:-1] + offsets
         predicted[terms.are_wild(design)] = np.nan
-        return self._values(self._targets(seen) - predicted)
+        return self.scale.values(self.scale.targets(seen) - predicted)
 
     def accept(self, taught: list[Floats]) -> None:
         """Take these compensated values as normal too, in place of any that were taught before."""
-        residuals = self._targets(np.array([self._usual, *taught]))
+        residuals = self.scale.targets(np.array([self.scale.usual, *taught]))
         self._parts[3].normal[:] = np.nanmin(residuals, axis=0), np.nanmax(residuals, axis=0)
 
     def calm(self) -> None:
         self._parts[3].tracks[:] = 0
 
     def snapshot(self) -> State:
-        own = {"usual": self._usual, "floors": self._floors, "deviations": self.deviations}
+        own = self.scale._asdict() | {"deviations": self.deviations}
         return own | {"parts": [shrink(part._asdict()) for part in self._parts]}
 
     def restore(self, state: State) -> None:
-        self._usual, self._floors = state["usual"], state["floors"]
+        self.scale = TargetScale(state["usual"], state["floors"])
         self.deviations = state["deviations"]
-        parts = zip(_PARTS, state["parts"], strict=True)
-        self._parts = tuple(kind(**regrow(each)) for kind, each in parts)
+        self._take([regrow(each) for each in state["parts"]])

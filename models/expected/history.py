@@ -10,6 +10,7 @@ from brinell.core.quantities import Quantity, quantity_of
 from brinell.core.records import SECOND, Activity, Bools, Floats, Ints, Rows, State
 from brinell.models.numerics.column_map import ColumnMap
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Each, Listed, alone, listed
 from brinell.models.profile import Profile
 
 _TIME_CONSTANTS = 60 * np.array([6.0, 25.0, 100.0, 400.0])
@@ -61,7 +62,7 @@ class ContextHistory:
         self._series = [layout.series_of(name)[0] for name in machine.contexts]
         self._channels = [layout.channels.index(name) for name in machine.contexts]
         self._weather, count = _weather(profile), len(machine.contexts)
-        self._pace = machine.lead_sensor.period, machine.lead_sensor.stale_after
+        self._pace = float(machine.lead_sensor.period), float(machine.lead_sensor.stale_after)
         self._row = steady(np.full((1, count), np.nan))[0]
         self._row[-LAGS - 2 : GAP] = 0
         self._gaps, self._time = np.ones(LAGS), np.zeros(1, np.int64)
@@ -69,16 +70,20 @@ class ContextHistory:
         warmup = machine.warmup_windows * machine.lead_sensor.period
         self._lags = np.minimum(_TIME_CONSTANTS, warmup / 2)
         self._bounds = np.repeat([[-np.inf], [np.inf]], count, axis=1)
+        self._list_arrays()
+
+    def _list_arrays(self) -> None:
+        self.arrays = listed((self._bounds, self._lags, self._row, self._gaps, self._time))
 
     def values(self, rows: Rows) -> Floats:
         sizes = self._layout.sizes(rows.features, self._series)
         return np.ascontiguousarray(np.where(rows.trusted[:, self._channels], sizes, np.nan))
 
-    def follow(self, rows: Rows) -> Floats:
+    def follow(self, rows: Rows, each: "Each[ContextHistory] | None" = None) -> Floats:
         out = np.empty((len(rows), len(self._row)))
         readings = self.values(rows), np.array(rows.time), rows.activity != Activity.OFF.value
-        settings = self._weather, self._bounds, self._lags, *self._pace
-        _follow(readings, settings, (self._row, self._gaps, self._time), out)
+        each = each or alone(self, len(rows))
+        _follow_each(each.arrays, each.stack.spans, readings, (self._weather, *self._pace), out)
         return out
 
     def assume_steady(self) -> None:
@@ -86,12 +91,12 @@ class ContextHistory:
 
         It is judged at once. If it is in fact cold, that errs on the harmless side.
         """
-        self._row = steady(np.full((1, len(self._series)), np.nan))[0]
+        self._row[:] = steady(np.full((1, len(self._series)), np.nan))[0]
         self._gaps[:] = 0
 
     def limit(self, bounds: Floats) -> None:
         """Keep readings within [lowest, highest], so that an error code is not remembered."""
-        self._bounds = bounds
+        self._bounds[:] = bounds
         past = self._row[: -LAGS - 2].reshape(-1, PER_CONTEXT)
         for context in np.flatnonzero(past[:, -1] > (bounds**2).max(axis=0)):
             past[context] = steady(bounds[:, context].mean()[None, None])[0, :PER_CONTEXT]
@@ -101,9 +106,10 @@ class ContextHistory:
         return {"lags": self._lags} | {name: each.copy() for name, each in state.items()}
 
     def restore(self, state: State) -> None:
-        self._lags = state["lags"]
+        self._lags = state["lags"].copy()
         self._row, self._gaps = state["row"].copy(), state["gaps"].copy()
         self._time, self._bounds = state["time"].copy(), state["bounds"].copy()
+        self._list_arrays()
 
 
 @compiled
@@ -121,15 +127,16 @@ def _advance(row: Floats, gaps: Floats, weather: Bools, pulls: Floats, on: bool,
 @compiled
 def _follow(
     readings: tuple[Floats, Ints, Bools],
-    settings: tuple[Bools, Floats, Floats, float, float],
-    state: tuple[Floats, Floats, Ints],
+    settings: tuple[Bools, float, float],
+    state: tuple[Floats, Floats, Floats, Floats, Ints],
+    span: range,
     out: Floats,
 ) -> None:
     values, times, running = readings
-    weather, bounds, lags, period, longest_step = settings
-    row, gaps, last_time = state
+    weather, period, longest_step = settings
+    bounds, lags, row, gaps, last_time = state
     pulls, pulled_for = np.empty(LAGS), np.nan
-    for index in range(len(times)):
+    for index in span:
         step = period if np.isnan(row[0]) else abs(times[index] - last_time[0]) / SECOND
         last_time[0], row[UNREAD] = times[index], 0
         for context, value in enumerate(values[index]):
@@ -153,3 +160,15 @@ def _follow(
         for lag, gap in enumerate(gaps):
             row[GAP] += _HEAT_SHARES[lag] * gap**2
         out[index] = row
+
+
+@compiled
+def _follow_each(
+    machines: Listed,
+    spans: Ints,
+    readings: tuple[Floats, Ints, Bools],
+    settings: tuple[Bools, float, float],
+    out: Floats,
+) -> None:
+    for place, start, stop in spans:
+        _follow(readings, settings, machines[place], range(start, stop), out)

@@ -6,6 +6,7 @@ from brinell.core.outcomes import UNSURE
 from brinell.core.records import SECOND, Bools, Floats, Ints, State
 from brinell.core.settings.plant import Machine
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Each, Listed, alone, listed
 
 MAX_RECIPES = 256
 _MOST_CHANGES = 0.2
@@ -26,6 +27,11 @@ class Recipes:
         self.discrete = np.zeros(len(machine.contexts), bool)
         self._keys = np.zeros((1, 0))
         self._facts, self._tally = np.zeros((1, 2), np.int64), np.array([0, 0, 1, 1, 0])
+        self._list_arrays()
+
+    def _list_arrays(self) -> None:
+        discrete = np.flatnonzero(self.discrete).copy()
+        self.arrays = listed((discrete, self._keys, self._facts, self._tally))
 
     @property
     def room(self) -> int:
@@ -54,14 +60,16 @@ class Recipes:
         self._keys[: len(keys)], self._facts = keys, np.full((MAX_RECIPES, 2), -1)
         self._facts[: len(keys), _NUMBER] = np.arange(len(keys))
         self._tally = np.array([UNSURE, 0, len(keys), len(keys), 0])
+        self._list_arrays()
 
-    def assign(self, values: Floats, time: Ints, running: Bools) -> tuple[Ints, Ints]:
+    def assign(
+        self, values: Floats, time: Ints, running: Bools, each: "Each[Recipes] | None" = None
+    ) -> tuple[Ints, Ints]:
         """Each row's place in the tables and its recipe's number, or `UNSURE` while it settles."""
         places, numbers = np.zeros(len(values), np.int64), np.zeros(len(values), np.int32)
-        if self.room > 1:
-            readings = np.ascontiguousarray(values[:, self.discrete]), np.array(time), running
-            state = self._keys, self._facts, self._tally
-            _assign(readings, self._machine.settle * SECOND, state, (places, numbers))
+        each, readings = each or alone(self, len(values)), (values.copy(), np.array(time), running)
+        settle = float(self._machine.settle * SECOND)
+        _assign_each(each.arrays, each.stack.spans, readings, settle, (places, numbers))
         return places, numbers
 
     def find(self, values: Floats) -> Ints:
@@ -80,13 +88,14 @@ class Recipes:
     def restore(self, state: State) -> None:
         self.discrete, self._keys = state["discrete"], state["keys"].copy()
         self._facts, self._tally = state["facts"].copy(), state["tally"].copy()
+        self._list_arrays()
 
 
 @compiled
-def _matches(key: Floats, row: Floats) -> bool:
+def _matches(key: Floats, row: Floats, discrete: Ints) -> bool:
     different = 0
-    for i in range(len(row)):
-        different += key[i] != row[i]
+    for i, context in enumerate(discrete):
+        different += key[i] != row[context]
     return different == 0
 
 
@@ -94,23 +103,26 @@ def _matches(key: Floats, row: Floats) -> bool:
 def _assign(
     readings: tuple[Floats, Ints, Bools],
     settle: float,
-    state: tuple[Floats, Ints, Ints],
+    state: tuple[Ints, Floats, Ints, Ints],
+    span: range,
     out: tuple[Ints, Ints],
 ) -> None:
     values, time, running = readings
-    keys, facts, tally = state
-    for index, row in enumerate(values):
-        here = tally[_CURRENT]
-        if running[index] and (here < 0 or not _matches(keys[here], row)):
+    discrete, keys, facts, tally = state
+    for index in span:
+        row, here = values[index], tally[_CURRENT]
+        if running[index] and (here < 0 or not _matches(keys[here], row, discrete)):
             oldest = tally[_KEPT]
             for here in range(len(keys)):
-                if _matches(keys[here], row):
+                if _matches(keys[here], row, discrete):
                     break
                 if here > oldest and facts[here, _LAST_SEEN] < facts[oldest, _LAST_SEEN]:
                     oldest = here
             else:
                 here = oldest
-                keys[here], facts[here, _NUMBER] = row, tally[_FOUND]
+                for i, context in enumerate(discrete):
+                    keys[here, i] = row[context]
+                facts[here, _NUMBER] = tally[_FOUND]
                 tally[_FOUND] += 1
             tally[_SINCE] = time[index] - int(settle) * (tally[_CURRENT] < 0)
             tally[_CURRENT] = here
@@ -120,3 +132,16 @@ def _assign(
             facts[here, _LAST_SEEN] = tally[_ROWS]
             if abs(time[index] - tally[_SINCE]) >= settle:
                 out[1][index] = facts[here, _NUMBER]
+
+
+@compiled
+def _assign_each(
+    machines: Listed,
+    spans: Ints,
+    readings: tuple[Floats, Ints, Bools],
+    settle: float,
+    out: tuple[Ints, Ints],
+) -> None:
+    for place, start, stop in spans:
+        if len(machines[place][0]):
+            _assign(readings, settle, machines[place], range(start, stop), out)

@@ -15,6 +15,7 @@ from brinell.models.expected.neighbours import Neighbours
 from brinell.models.expected.regression import Regression
 from brinell.models.expected.terms import Terms, expand, room_for
 from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.side_by_side import Listed
 
 DRIFT_DEVIATIONS = 3.0
 """The usual control limit. A channel's tolerance is its least limit."""
@@ -147,25 +148,22 @@ def _has_stepped(
 
 
 @compiled
-def track(
+def _track(
     rows: tuple[Floats, Floats, Ints, Ints],
     model: tuple[Terms, Regression, Neighbours, Drift],
+    span: range,
     out: tuple[Floats, Floats, Floats, Bools],
 ) -> None:
-    """`rows` are targets, history, and the recipe's place and number: negative if not judged.
-
-    `out` is each row's predictions, the widening of each feature's first limit, and each channel's
-    results and alarm.
-    """
     targets, history, recipes, numbers = rows
     terms, fitted, others, drift = model
     predictions, widenings, results, alarms = out
     (places, values), (per_row, unread, per_gap) = room_for(terms), drift.constants
     errors, residuals = np.empty(targets.shape[1]), np.empty(targets.shape[1])
     main, sound = np.empty(len(drift.main)), np.empty(len(drift.main), np.bool_)
-    for index, row in enumerate(targets):
+    for index in span:
         if numbers[index] < 0:
             continue
+        row = targets[index]
         regression.pass_time(fitted, per_row)
         expand(history[index], terms, places, values)
         of_recipe = regression.enter_recipe(fitted, recipes[index], numbers[index])
@@ -203,3 +201,19 @@ def track(
             neighbours.learn(others, main, weight / (1 + novelty))
         if novelty > _KNOWN:
             _learn(model, (places, values), (recipes[index], of_recipe), errors, novelty, weight)
+
+
+@compiled
+def track(
+    machines: Listed,
+    spans: Ints,
+    rows: tuple[Floats, Floats, Ints, Ints],
+    out: tuple[Floats, Floats, Floats, Bools],
+) -> None:
+    """`rows` are targets, history, and the recipe's place and number: negative if not judged.
+
+    `out` is each row's predictions, the widening of each feature's first limit, and each channel's
+    results and alarm.
+    """
+    for place, start, stop in spans:
+        _track(rows, machines[place], range(start, stop), out)

@@ -1,0 +1,36 @@
+"""The expected values of every machine in a cohort."""
+
+from brinell.core.records import Rows
+from brinell.models.expected.expected_values import Expectation, ExpectedParts, ExpectedValues
+from brinell.models.expected.feature_model import FeatureModel
+from brinell.models.expected.history import ContextHistory
+from brinell.models.expected.recipes import Recipes
+from brinell.models.numerics.side_by_side import SideBySide, Stack
+
+
+class ExpectedTogether:
+    def __init__(self) -> None:
+        self._values: dict[int, ExpectedValues] = {}
+        self._histories, self._recipes = SideBySide[ContextHistory](), SideBySide[Recipes]()
+        self._models = SideBySide[FeatureModel]()
+
+    def put(self, place: int, expected: ExpectedValues) -> None:
+        assert expected.whole_model
+        self._values[place] = expected
+        self._histories.put(place, expected.history)
+        self._recipes.put(place, expected.recipes)
+        self._models.put(place, expected.whole_model)
+
+    def follow(self, rows: Rows, stack: Stack) -> Expectation | None:
+        """None for machines that have no contexts."""
+        if not self._values:
+            return None
+        values = [self._values[place] for place in stack.places]
+        history = values[0].history.follow(rows, self._histories.each(stack))
+        parts = ExpectedParts(stack, values, self._recipes.each(stack), self._models.each(stack))
+        return values[0].follow(rows, history, rows.running, parts)
+
+    def uncertain(self, stack: Stack) -> list[int]:
+        """The machines whose band was too wide to judge their last window by."""
+        places = enumerate(stack.places if self._values else ())
+        return [at for at, place in places if self._values[place].uncertain]
