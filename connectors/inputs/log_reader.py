@@ -22,7 +22,10 @@ POSITION = Format[State, []]("input position")
 BATCH_BYTES = 2**25
 """A backlog is read in batches this large, so that each machine has many windows in one."""
 BATCH_MESSAGES = 100_000
-_WAIT_SECONDS, _CLUSTER_WAIT_SECONDS = 0.1, 0.01
+GATHER_SECONDS = 0.3
+"""From one batch to the next, unless there is a backlog. Many windows cost little more than one."""
+_WAIT_SECONDS, _CLUSTER_WAIT_SECONDS = 0.05, 0.01
+"""At a time, since the flow's timers and its results from other processes wait meanwhile."""
 _OVERHEAD = 400
 """Bytes of memory that a message takes besides its payload."""
 
@@ -70,18 +73,23 @@ class LogReader(StatefulSourcePartition[tuple[str, Message], State]):
         self.tap: Tap | None = None
         self._codec, self._telegraf = Codec(profiles), TelegrafCodec(profiles)
         self._stop, self._cluster = stop, cluster
-        self._in_flight = 0
+        self._in_flight, self._due = 0, 0.0
 
     def next_batch(self) -> list[tuple[str, Message]]:
         if self._stop.is_set():
             raise StopIteration
         if self._in_flight > BATCH_BYTES // 2:
             return []
-        self.heard = time.monotonic()
-        if not self._cluster:
-            return self._decode(self.log.fetch(BATCH_BYTES, _WAIT_SECONDS))
-        payloads = self.log.fetch(BATCH_BYTES // 2, _CLUSTER_WAIT_SECONDS)
+        self.heard = now = time.monotonic()
+        wait = _CLUSTER_WAIT_SECONDS if self._cluster else _WAIT_SECONDS
+        if now < self._due:
+            self._stop.wait(min(wait, self._due - now))
+            return []
+        payloads = self.log.fetch(BATCH_BYTES // (1 + self._cluster), wait)
+        self._due = now if self.log.lag > len(payloads) // 4 else now + GATHER_SECONDS
         admitted = self._decode(payloads)
+        if not self._cluster:
+            return admitted
         machines = dict.fromkeys(machine for machine, _ in admitted)
         share = (sum(map(len, payloads)) + _OVERHEAD * len(payloads)) // max(1, len(machines))
         self._in_flight += share * len(machines)

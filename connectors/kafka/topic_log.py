@@ -22,9 +22,8 @@ from brinell.core.records import State
 _FETCH_BYTES = 2**23
 _CHECK_SECONDS = 3
 _ASK_MS = 2000
-_TRIAL_POLL_MS = 10
-_SPINNING = 0.3
-"""The share of a core, during a poll that brought nothing."""
+_AHEAD_MS, _ANSWER_MS, _BEHIND_MS = 5, 25, 50
+"""How long to wait for a fetch. Short, since with a server that answers at once a poll spins."""
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +43,8 @@ class TopicLog:
         self._assigned: dict[TopicPartition, Partition] = {}
         self._leaderless = frozenset[int]()
         self._records: list[Any] = []
-        self._heard, self._check_at, self._failing = time.monotonic(), 0.0, False
-        self._usual_size, self._patience = float(2**19), _TRIAL_POLL_MS
+        self._check_at, self._failing = 0.0, False
+        self._usual_size = float(2**19)
 
     def resume(self, state: State | None) -> None:
         if state and state["topic"] == self._topic:
@@ -66,7 +65,7 @@ class TopicLog:
             if time.monotonic() > self._check_at:
                 self._check(layout)
             if self._consumer:
-                self._read(self._consumer, size, wait)
+                self._read(self._consumer, size)
             else:
                 time.sleep(wait)
         except OffsetOutOfRangeError:
@@ -88,25 +87,17 @@ class TopicLog:
             for name, each in self._assigned.items()
         )
 
-    def _read(self, consumer: KafkaConsumer, size: int, wait: float) -> None:
-        began, used = time.monotonic(), time.process_time()
+    def _read(self, consumer: KafkaConsumer, size: int) -> None:
+        """The client fetches ahead, so its first answer has only what came just after the last."""
+        is_first = True
         while size > 0 and len(self._records) < BATCH_MESSAGES:
-            # Behind, it pays to wait for the fetch that is on its way.
-            read = self._poll(consumer, size, 50 if self.lag else self._patience)
+            timeout = _BEHIND_MS if self.lag else _AHEAD_MS if is_first else _ANSWER_MS
+            read = self._poll(consumer, size, timeout)
             self._records += take_in_order(list(self._assigned.values()))
             size, self.lag = size - read, sum(each.lag for each in self._assigned.values())
-            if not read or self.lag * self._usual_size < _FETCH_BYTES / 8:
+            if not read or (not is_first and self.lag * self._usual_size < _FETCH_BYTES / 8):
                 break
-        if not (self._records or read):
-            self._rest(wait, (time.process_time() - used) / (time.monotonic() - began))
-
-    def _rest(self, wait: float, busy: float) -> None:
-        """Not every server holds a fetch until there is data, and then a long poll would spin."""
-        if busy < _SPINNING:
-            self._patience = min(4 * self._patience, round(1000 * wait))
-        else:
-            self._patience = 1
-            time.sleep(min(wait, (time.monotonic() - self._heard) / 8))
+            is_first = False
 
     def _poll(self, consumer: KafkaConsumer, size: int, timeout_ms: int) -> int:
         """The bytes that came."""
@@ -131,7 +122,7 @@ class TopicLog:
             if partition.checked and (partition.position or 0) < partition.highwater:
                 partition.position = consumer.position(name, timeout_ms=10) or partition.position
         if read:
-            self._heard, self._usual_size, self._failing = time.monotonic(), read / count, False
+            self._usual_size, self._failing = read / count, False
             self._broker.answered()
         return read
 
@@ -162,7 +153,6 @@ class TopicLog:
     def _check(self, layout: Layout) -> None:
         """An outage looks just like a quiet topic, so ask. The topic may also have changed."""
         self._check_at = time.monotonic() + _ASK_MS / 1000 + _CHECK_SECONDS
-        self._patience = max(self._patience, _TRIAL_POLL_MS)
         self._follower.offsets = self.snapshot()["offsets"]
         consumer, was_failing, self._failing = self._consumer, self._failing, False
         if consumer is None or layout.partitions != len(self._assigned):
