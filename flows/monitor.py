@@ -42,6 +42,7 @@ def monitor(
 ) -> None:
     """Only a cluster's first process has a reader and a writer."""
     source = UntilClockSteps(reader)
+    interval = plant.snapshot_interval(next(iter(profiles.values())).line)
     if reader:
         snapshots.upgrade(recovery)
 
@@ -63,7 +64,7 @@ def monitor(
                 messages = op.flat_map_batch("commands", messages, show_packets)
             outcomes = assess(messages, profiles, trainer, live=True)
             op.output("results", outcomes, ResultSink(writer))
-            execute(flow, recovery, plant.snapshot_seconds, cluster)
+            execute(flow, recovery, interval, cluster)
             if not source.stepped_back:
                 return
             step = f"the system clock stepped back by {span_in_words(source.stepped_back)}"

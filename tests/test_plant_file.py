@@ -3,6 +3,7 @@ import pytest
 from brinell.connectors.model_file import load_line
 from brinell.connectors.plant_file import load_plant
 from brinell.core.errors import InputError
+from brinell.core.settings.plant import Plant
 from support import ROOT
 
 PLANT = """
@@ -96,3 +97,14 @@ def test_an_error_names_the_key_and_the_fix(tmp_path, old, new, message):
 def test_the_examples_load(path):
     plant = load_plant(path)
     assert all(load_line(plant, line) for line in plant.lines)
+
+
+def test_the_spool_of_one_box_holds_several_default_snapshot_intervals():
+    def interval(machines, rate, **tables):
+        machine = {"sensors": {"s": {"rate": rate, "channels": {"x": {}, "y": {}}}}}
+        lines = {"a": {"machines": {f"m{n}": machine for n in range(machines)}}}
+        return Plant.model_validate({"lines": lines} | tables).snapshot_interval("a")
+
+    assert interval(200, 1) == interval(20, 25_600, kafka={"bootstrap": "localhost:9092"}) == 600
+    assert 10 < interval(20, 25_600) < 2048 * 2**20 / (20 * 25_600 * 2 * 8) / 4
+    assert interval(20, 25_600, snapshot_seconds=7) == 7

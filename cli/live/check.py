@@ -32,7 +32,7 @@ def check(path: Path) -> None:
                 f"  {name}: a window of {sensor.length:,} every {sensor.period:.3g} s, "
                 f"{machine.warmup_windows:,} for warm-up{f'. No ISO zone: {why}' if why else ''}"
             )
-        print(*_history(plant, profiles), sep="\n")
+        print(*_history(plant, line, profiles), sep="\n")
         if said := list(preview(plant.state / line, profiles)):
             print(f"  With the state in {plant.state / line}:", *said, sep="\n    ")
         if settings.buses:
@@ -42,9 +42,11 @@ def check(path: Path) -> None:
     print(f"{path} is valid")
 
 
-def _history(plant: Plant, profiles: Profiles) -> Iterator[str]:
+def _history(plant: Plant, line: str, profiles: Profiles) -> Iterator[str]:
     alike = defaultdict[str, list[str]](list)
-    for name, spans in expected_spans(profiles, plant.retention, plant.snapshot_seconds).items():
+    for name, spans in expected_spans(
+        profiles, plant.retention, plant.snapshot_interval(line)
+    ).items():
         words = (f"{_TIERS[tier]} for {span_in_words(span)}" for tier, span in spans.items())
         alike[", ".join(words)].append(name)
     yield f"  History within {plant.retention.megabytes:,} MB, roughly:"

@@ -19,6 +19,7 @@ from brinell.core.settings.simulation import Simulation
 
 MIN_WARMUP = 10
 MAX_LOOKBACK = 32
+_SNAPSHOT_SECONDS, _MESSAGE_BYTES = 600, 100
 MAX_SERIES = 1024
 MAX_MACHINES = 20_000
 MAX_LINES = 100
@@ -220,7 +221,7 @@ class Plant(Table):
     retention: Retention = Field(default_factory=Retention)
     state: LocalPath = Field(Path("brinell-state"), validate_default=True)
     spool_megabytes: int = Field(2048, ge=1)
-    snapshot_seconds: int = Field(60, ge=1)
+    snapshot_seconds: int | None = Field(None, ge=1)
 
     @model_validator(mode="after")
     def _buses_exist(self) -> Self:
@@ -233,6 +234,18 @@ class Plant(Table):
                             f"add a table [buses.{sensor.bus}], or use one of {list(self.buses)}"
                         )
         return self
+
+    def snapshot_interval(self, line: str) -> int:
+        """Seconds. A snapshot writes every machine's state, so by default they are far apart."""
+        if self.snapshot_seconds or self.kafka:
+            return self.snapshot_seconds or _SNAPSHOT_SECONDS
+        sensors = (s for each in self.lines[line].machines.values() for s in each.sensors.values())
+        rate = sum(
+            (8 * len(each.channels) * min(each.length, each.step) + _MESSAGE_BYTES) / each.period
+            for each in sensors
+        )
+        # On one box the spool must hold all that came since the third newest snapshot.
+        return max(1, min(_SNAPSHOT_SECONDS, int(self.spool_megabytes * 2**20 / rate / 5)))
 
     def sensors_on(self, bus: str) -> dict[tuple[str, str, str], Sensor]:
         """By line, machine and name."""
