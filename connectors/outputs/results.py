@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+from numpy.typing import NDArray
 
 from brinell.connectors.arrow_types import measure_types
 from brinell.connectors.outputs.evidence import keep_evidence
@@ -22,6 +23,7 @@ from brinell.models.profile import Profile, Profiles
 WINDOWS, EVENTS, REPORT = "windows.parquet", "events.jsonl", "report.html"
 EVIDENCE = "evidence"
 _GROUP_VALUES = 2**21
+_TRANSPOSED_ROWS = 256
 _PART_OVERHEAD = 4
 """In rows, since a live run writes many parts of one row."""
 
@@ -66,6 +68,33 @@ def _schema(profiles: Profiles, dated: bool) -> pa.Schema:
             types |= {f"{name}_predicted": pa.float32(), f"{name}_flag": pa.bool_()}
     rates = {name: profile.machine.lead_sensor.rate for name, profile in profiles.items()}
     return pa.schema(types, {"brinell_version": "1", "sample_rates_hz": json.dumps(rates)})
+
+
+def _by_column(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    """From parts of [row, column] to [column, row], a few rows at a time to stay in the cache."""
+    out, done = (
+        np.empty(
+            (parts[0].shape[1], sum(map(len, parts))),
+            np.result_type(*{part.dtype for part in parts}),
+        ),
+        0,
+    )
+    for part in parts:
+        for start in range(0, len(part), _TRANSPOSED_ROWS):
+            rows = part[start : start + _TRANSPOSED_ROWS]
+            out[:, done : done + len(rows)] = rows.T
+            done += len(rows)
+    return out
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    """NaN becomes null. Arrow looks for it slowly, and casts slowly, so NumPy does both."""
+    if not pa.types.is_floating(kind):
+        return pa.array(values, kind, from_pandas=True, safe=False)
+    with np.errstate(over="ignore"):
+        floats = np.ascontiguousarray(values, f"f{kind.byte_width}")
+    known = np.packbits(floats == floats, bitorder="little")
+    return pa.Array.from_buffers(kind, len(floats), [pa.py_buffer(known), pa.py_buffer(floats)])
 
 
 class Results:
@@ -127,10 +156,9 @@ class Results:
 
     def _batch(self, machine: str, parts: list[Columns]) -> pa.RecordBatch:
         profile = self._profiles[machine]
+        wide = "features", "predicted", "flags"
+        features, predicted, flags = (_by_column([part.pop(key) for part in parts]) for key in wide)
         values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        features, predicted, flags = (
-            values.pop(key).T for key in ("features", "predicted", "flags")
-        )
         values.update(
             zip((column.name for column in profile.layout.columns), features, strict=True)
         )
@@ -140,7 +168,7 @@ class Results:
         values |= {m.name: m.readable(values[m.name]) for m in measures() if m.name in values}
         count = len(values["time"])
         arrays = [
-            pa.array(values[field.name], field.type, from_pandas=True, safe=False)
+            _array(values[field.name], field.type)
             if field.name in values
             else pa.nulls(count, field.type)
             for field in self._schema

@@ -19,6 +19,9 @@ from brinell.models.profile import Profile
 
 Batch = list[tuple[str, Message]]
 
+_ENOUGH_WINDOWS, _MOST_GATHERED = 2048, 4 * BATCH_VALUES
+"""A batch costs about as much as 200 windows do, so those of a waveform are gathered."""
+
 
 @dataclass(frozen=True)
 class MachineRecording:
@@ -39,7 +42,8 @@ class MachineRecording:
         """In the gateway's order: what a lead window may be joined with comes before it."""
         lead, *others = self.profile.machine.ordered_sensors
         if not others:
-            yield from self._blocks(lead)
+            step = self.profile.machine.lead_sensor.step
+            yield from _gathered(self._blocks(lead), _ENOUGH_WINDOWS * step)
             return
         followers = [_pieces(self._stamped(sensor)) for sensor in others]
         through = [-(2**63)] * len(followers)
@@ -69,6 +73,22 @@ class MachineRecording:
     def _stamped(self, name: str) -> Iterator[tuple[Block, Ints]]:
         rate = self.recordings[name].rate
         return ((block, block.times(rate)) for batch in self._blocks(name) for block in batch)
+
+
+def _gathered(batches: Iterable[list[Block]], enough: int) -> Iterator[list[Block]]:
+    """Joined until they hold `enough` samples of each channel, or as much as memory should."""
+    out, values = list[Block](), 0
+    try:
+        for batch in batches:
+            out += batch
+            values += sum(block.samples.size for block in batch)
+            if out and values >= min(enough * len(out[0].samples), _MOST_GATHERED):
+                yield out
+                out, values = [], 0
+    except InputError:
+        yield out
+        raise
+    yield out
 
 
 def _part(block: Block, stamps: Ints, span: slice) -> Block:

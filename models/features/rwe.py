@@ -65,7 +65,7 @@ def relative_energy(window: Floats, low: Taps, high: Taps, work: Floats, out: Fl
             smooth[i] = slow
             energy += fast * fast
         out[level] = energy
-        total += energy
+        total += float(energy)
         signal = smooth
     energy = np.float32(0)
     for i in range(len(signal)):
