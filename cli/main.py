@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -44,6 +45,8 @@ for heading, module in (
 def main() -> None:
     # Every matrix here is small, and a line is meant to use one core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Importing makes many objects and no garbage. A flow sets its own thresholds later.
+    gc.set_threshold(100_000)
     try:
         app()
     except (InputError, OSError) as error:

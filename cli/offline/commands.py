@@ -2,41 +2,32 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from brinell.cli.offline.diagnose_command import diagnose
+from brinell.cli.offline.reading_options import EXPORT, RECORDING, ZONED_TABLE, reads
 from brinell.cli.options import (
     Bearing,
-    Channels,
     Context,
-    Dates,
-    Decimal,
     Files,
     Force,
-    Good,
-    Hold,
     Join,
     Json,
     Line,
     Log,
     Machine,
     Plant,
-    Rate,
     Rpm,
     Running,
-    Sheet,
-    Tag,
-    Time,
-    Timezone,
-    Unit,
     Window,
 )
 
 ModelOut = Annotated[Path, Option(metavar="FILE", help="The model file to write.")]
 
 
+@reads(EXPORT)
 def replay(
     files: Files,
     out: Annotated[Path, Option(metavar="DIR", help="Where the results and the report go.")],
@@ -58,25 +49,16 @@ def replay(
     line: Line = None,
     machine: Machine = None,
     force: Force = False,
-    rate: Rate = None,
-    channels: Channels = "",
-    unit: Unit = "",
-    time: Time = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    timezone: Timezone = None,
-    tag: Tag = "",
-    good: Good = "",
-    hold: Hold = None,
     join: Join = False,
+    **reading: Any,
 ) -> None:
     """Run the monitor over recordings, one machine to a file or folder, and write a report."""
     from brinell.cli.offline import recordings, replay
 
-    replay.replay(files, recordings.gather_flags(locals()), out, log, join, force)
+    replay.replay(files, recordings.gather_flags(locals() | reading), out, log, join, force)
 
 
+@reads(EXPORT)
 def init(
     files: Files,
     out: Annotated[Path, Option(metavar="FILE", help="The plant file to write.")] = Path(
@@ -87,25 +69,16 @@ def init(
     window: Window = None,
     machine: Machine = None,
     force: Force = False,
-    rate: Rate = None,
-    channels: Channels = "",
-    unit: Unit = "",
-    time: Time = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    timezone: Timezone = None,
-    tag: Tag = "",
-    good: Good = "",
-    hold: Hold = None,
     join: Join = False,
+    **reading: Any,
 ) -> None:
     """Write a plant file from an export, with the machines and settings that it shows."""
     from brinell.cli.offline import init, recordings
 
-    init.init(files, recordings.gather_flags(locals()), out, join, force)
+    init.init(files, recordings.gather_flags(locals() | reading), out, join, force)
 
 
+@reads(EXPORT)
 def train(
     files: Files,
     out: ModelOut,
@@ -118,24 +91,15 @@ def train(
     line: Line = None,
     machine: Machine = None,
     force: Force = False,
-    rate: Rate = None,
-    channels: Channels = "",
-    unit: Unit = "",
-    time: Time = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    timezone: Timezone = None,
-    tag: Tag = "",
-    good: Good = "",
-    hold: Hold = None,
+    **reading: Any,
 ) -> None:
     """Learn one machine's normal running from recordings, so that it needs no warm-up."""
     from brinell.cli.offline import recordings, train
 
-    train.train(files, recordings.gather_flags(locals()), out, log, epochs, force)
+    train.train(files, recordings.gather_flags(locals() | reading), out, log, epochs, force)
 
 
+@reads(RECORDING)
 def train_stages(
     files: Files,
     out: ModelOut,
@@ -154,21 +118,18 @@ def train_stages(
     line: Line = None,
     machine: Machine = None,
     force: Force = False,
-    rate: Rate = None,
-    channels: Channels = "",
-    unit: Unit = "",
-    time: Time = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
+    **reading: Any,
 ) -> None:
     """Learn the stages of wear from recordings that run to failure."""
     from brinell.cli.offline import recordings, train_stages
 
     recipe = train_stages.Recipe(int(stages), encoder, classifier, epochs)
-    train_stages.train_stages(files, recordings.gather_flags(locals()), labels, recipe, out, force)
+    train_stages.train_stages(
+        files, recordings.gather_flags(locals() | reading), labels, recipe, out, force
+    )
 
 
+@reads(ZONED_TABLE)
 def evaluate(
     results: Annotated[Path, Argument(metavar="DIR", help="The output folder of a replay.")],
     labels: Annotated[
@@ -179,16 +140,14 @@ def evaluate(
     ],
     column: Annotated[str | None, Option(help="By default anomaly, label, fault or class.")] = None,
     as_json: Json = False,
-    time: Time = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    timezone: Timezone = None,
+    **reading: Any,
 ) -> None:
     """Score a run against a maintenance log, or against known labels window by window."""
     from brinell.cli.offline import evaluate, recordings
 
-    evaluate.evaluate(results, labels, column, as_json, recordings.gather_flags(locals()).hints)
+    evaluate.evaluate(
+        results, labels, column, as_json, recordings.gather_flags(locals() | reading).hints
+    )
 
 
 COMMANDS: list[Callable[..., None]] = [replay, init, diagnose, train, train_stages, evaluate]

@@ -7,20 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from brinell.cli.offline.reading_options import RECORDING, reads
 from brinell.cli.options import (
     Bearing,
-    Channels,
-    Dates,
-    Decimal,
     Force,
     Json,
     Line,
     Machine,
     Plant,
-    Rate,
-    Sheet,
-    Time,
-    Unit,
 )
 from brinell.core.errors import InputError
 
@@ -34,6 +28,7 @@ def _part(metavar: str, meaning: str, **limits: Any) -> Any:
     return Option(metavar=metavar, help=meaning, rich_help_panel=_DRIVETRAIN, **limits)
 
 
+@reads(RECORDING)
 def diagnose(
     file: Annotated[Path, Argument(metavar="FILE", help="A recording of vibration.")],
     rpm: Annotated[
@@ -59,16 +54,10 @@ def diagnose(
         Path | None, Option(metavar="FILE", help="Write the marked spectra as HTML.")
     ] = None,
     force: Force = False,
-    rate: Rate = None,
-    channels: Channels = "",
-    unit: Unit = "",
-    time: Time = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
+    **reading: Any,
 ) -> None:
     """Name the failing bearing, gear, belt or shaft from one recording."""
-    options = locals() | {"rpm": _speed(rpm)}
+    options = locals() | reading | {"rpm": _speed(rpm)}
     from brinell.cli.offline import diagnose, recordings
     from brinell.connectors.outputs.claims import claim
 
