@@ -98,7 +98,7 @@ def test_machines_may_come_in_any_order_and_be_read_at_any_time(tmp_path_factory
         for part in np.split(np.arange(3000), np.sort(rng.integers(3000, size=12))):
             store.hold(series[part], records[part])
             if len(part) and rng.random() < 0.3:
-                store.flush("b")
+                store.flush("b", "c")
                 assert len(stored(path, "b")) == (machines[: part[-1] + 1] == "b").sum()
         store.checkpoint()
     for name in PROFILES:

@@ -13,7 +13,8 @@ from brinell.connectors.store.schema import Records, Shape
 from brinell.connectors.store.series import SeriesIndex
 from brinell.core.records import Ints
 
-HELD_SECONDS = 900
+_FIRST_SECONDS, HELD_SECONDS = 30, 900
+"""The longest wait doubles from the first, so that a new line soon has some history."""
 MACHINE_BYTES, LINE_BYTES = 2**18, 2**26
 """Of records: for each machine on average, and in all."""
 
@@ -54,7 +55,7 @@ class Held:
     def __init__(self, index: SeriesIndex) -> None:
         self._index = index
         self._buffers: dict[str, _Buffer] = {}
-        self._bytes, self._since = 0, time.monotonic()
+        self._bytes, self._since, self._seconds = 0, time.monotonic(), _FIRST_SECONDS
         self._most = min(LINE_BYTES, MACHINE_BYTES * len(index.shapes))
 
     def add(self, series: Ints, records: Records) -> None:
@@ -68,16 +69,15 @@ class Held:
 
     @property
     def is_due(self) -> bool:
-        return self._bytes >= self._most or time.monotonic() - self._since >= HELD_SECONDS
+        return self._bytes >= self._most or time.monotonic() - self._since >= self._seconds
 
-    def take(self, machine: str | None = None) -> list[Batch]:
-        """Those of one machine, or of all. Records whose series is -1 were taken before."""
-        if machine is None:
+    def take(self, *machines: str) -> list[Batch]:
+        """Those of these machines, or else of all. Records whose series is -1 were taken before."""
+        if not machines:
             buffers, self._buffers = self._buffers, {}
             self._bytes, self._since = 0, time.monotonic()
+            self._seconds = min(2 * self._seconds, HELD_SECONDS)
             return [buffer.batch() for buffer in buffers.values()]
-        shape = self._index.shapes.get(machine)
-        if not shape or shape.layout not in self._buffers:
-            return []
-        wanted = [at for at, each in enumerate(self._index.known) if each.machine == machine]
-        return [self._buffers[shape.layout].take(wanted)]
+        wanted = [at for at, each in enumerate(self._index.known) if each.machine in machines]
+        layouts = {self._index.shapes[self._index.known[at].machine].layout for at in wanted}
+        return [self._buffers[layout].take(wanted) for layout in layouts & self._buffers.keys()]

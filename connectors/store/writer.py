@@ -101,17 +101,17 @@ class StoreWriter:
             self._take()
             self._writing = self._thread.submit(self._write_and_make_room)
 
-    def flush(self, machine: str | None = None) -> None:
-        """Write the windows that are held, of one machine or of all."""
-        self._take(machine)
+    def flush(self, *machines: str) -> None:
+        """Write the windows that are held, of these machines or else of all."""
+        self._take(*machines)
         writing = self._thread.submit(self._write)
         # A page or a command goes on with what is stored, if another reader holds up the writing.
         with suppress(TimeoutError):
-            writing.result(None if machine is None else _READER_WAIT_SECONDS)
+            writing.result(_READER_WAIT_SECONDS if machines else None)
 
-    def _take(self, machine: str | None = None) -> None:
+    def _take(self, *machines: str) -> None:
         with self._lock:
-            self._taken += self._held.take(machine)
+            self._taken += self._held.take(*machines)
 
     def _write(self) -> None:
         while self._taken:
