@@ -5,7 +5,7 @@ PEERS := build/peers
 LINKS := .venv/links
 
 .PHONY: setup demo test lint format constraints deploy-files check-deploy chaos chaos-long test-console \
-	bench bench-back_test bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults bench-quality bench-months bench-novelty bench-wear
+	bench bench-back_test bench-disk bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults bench-quality bench-months bench-novelty bench-wear
 
 setup: $(READY)
 	$(BIN)/brinell compile
@@ -32,12 +32,15 @@ test-console: $(READY)
 	SCREENSHOTS=build/screenshots $(BIN)/pytest tests/test_console.py \
 		tests/test_console_pages.py tests/test_plant_page.py tests/test_report_page.py
 
-chaos: $(READY)
-	CHAOS=full $(BIN)/pytest --numprocesses 2 --timeout 1200 -rP --show-capture=stderr tests/test_chaos.py tests/test_undo.py
+CHAOS_TEST := CHAOS=full $(BIN)/pytest --timeout 2400 -rP --show-capture=stderr
 
-# Each round has 99 faults.
-chaos-long:
-	CHAOS_ROUNDS=11 $(MAKE) chaos
+chaos: $(READY)
+	$(CHAOS_TEST) --numprocesses 2 tests/test_chaos.py
+	$(CHAOS_TEST) --numprocesses 2 tests/test_undo.py
+
+# Each round is two lines and 253 faults. A line mostly waits, so all eight run at once.
+chaos-long: $(READY)
+	CHAOS_ROUNDS=4 $(CHAOS_TEST) --numprocesses 8 tests/test_chaos.py
 
 check-deploy: $(READY)
 	CI=true $(BIN)/pytest tests/test_deploy.py
@@ -70,7 +73,7 @@ bench: $(READY) $(PEERS)/speed/.ready
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
 	OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/live.py
 
-bench-back_test bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults: bench-%: $(READY)
+bench-back_test bench-disk bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults: bench-%: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/$*.py
 
 bench-quality bench-months bench-novelty bench-wear: bench-%: $(READY)

@@ -23,6 +23,7 @@ from peers import fastest
 
 RATE, WARMUP = 25_600, 200
 WINDOWS = (1024, 2560, 4096)
+CHUNK, PEER_CHUNKS, LONG_SAMPLES = 500, 20, 164_000_000
 
 
 def sensor(window, **settings):
@@ -45,22 +46,28 @@ def cost(command):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def replay(folder, window):
-    """A short and a long run of each, so that start-up and steady state can be told apart."""
-    chunk, path = pa.table(list(signal(500 * window)), names=["x", "y"]), folder / "a.parquet"
-    ours = [sys.executable, "-m", "brinell.cli", "replay", path, "--rate", RATE, "--window", window]
-    ours += ["--warmup", WARMUP, "--out", folder / "out", "--force"]
-    peer, costs = peer_command("loop", path, window), []
-    for chunks in (1, 1, 81):  # The first fills the cache of compiled code.
+def steady(command, path, window, chunks):
+    """Microseconds a window, from a short run and a long one. Then start-up and peak memory."""
+    chunk, costs = pa.table(list(signal(CHUNK * window)), names=["x", "y"]), []
+    for count in (1, 1 + chunks):
         with pq.ParquetWriter(path, chunk.schema, use_dictionary=False) as writer:
-            for _ in range(chunks):
+            for _ in range(count):
                 writer.write_table(chunk)
-        costs.append(np.min([[cost(ours), cost(peer)] for _ in range(3)], axis=0))
-    (short, long), windows = np.array(costs[1:]), 80 * 500
-    each = (long[:, 0] - short[:, 0]) / windows * 1e6
+        costs.append(np.min([cost(command) for _ in range(3)], axis=0))
+    (short, _), (long, megabytes) = costs
+    return (long - short) / (chunks * CHUNK) * 1e6, short, megabytes
+
+
+def replay(folder, window):
+    """Each side's long run takes a few seconds, so the plain loop's has fewer windows."""
+    path = folder / "a.parquet"
+    command = [sys.executable, "-m", "brinell.cli", "replay", path, "--rate", RATE]
+    command += ["--window", window, "--warmup", WARMUP, "--out", folder / "out", "--force"]
+    ours = steady(command, path, window, LONG_SAMPLES // (CHUNK * window))
+    peer = steady(peer_command("loop", path, window), path, window, PEER_CHUNKS)
     return (
-        f"{each[0]:.0f} us | {each[1]:.0f} us | {each[1] / each[0]:.1f} | "
-        f"{short[0, 0]:.1f} s, {short[1, 0]:.1f} s | {long[0, 1]:.0f} MB, {long[1, 1]:.0f} MB"
+        f"{ours[0]:.0f} us | {peer[0]:.0f} us | {peer[0] / ours[0]:.1f} | "
+        f"{ours[1]:.1f} s, {peer[1]:.1f} s | {ours[2]:.0f} MB, {peer[2]:.0f} MB"
     )
 
 

@@ -1,5 +1,6 @@
 """How long each command takes on a small input, and on a large one and ten times that."""
 
+import os
 import subprocess
 import sys
 import time
@@ -28,10 +29,11 @@ REPLAYS = {
 """The format, channels, samples in a window, and windows."""
 
 
-def wait(*arguments):
+def wait(*arguments, **environment):
     """Wall seconds and peak megabytes."""
     began, peak = time.monotonic(), 0
-    process = psutil.Popen([BRINELL, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    command = [BRINELL, *map(str, arguments)]
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.02)
@@ -54,11 +56,12 @@ def noise(path, channels, rows):
     return path
 
 
-def replay(folder, kind, channels, window, windows):
+def replay(folder, kind, channels, window, windows, **environment):
     path = noise(folder / f"a.{kind}", channels, window * windows)
     flags = "--rate", 1 if window == 1 else 25_600, "--window", window
     warmup = 1000 if window == 1 else 100
-    return wait("replay", path, *flags, "--warmup", warmup, "--out", folder / "out", "--force")
+    flags += "--warmup", warmup, "--out", folder / "out", "--force"
+    return wait("replay", path, *flags, **environment)
 
 
 def main(folder):
@@ -69,6 +72,9 @@ def main(folder):
     print(f"| `check` | {wait('check', Path(__file__).parents[1] / 'examples/plc.toml')} |")
     print(f"| `replay`, 2,000 rows of slow values | {replay(folder, 'csv', 8, 1, 2000)} |")
     print(f"| `replay`, 300 waveform windows | {replay(folder, 'parquet', 2, 2048, 300)} |")
+    cold = replay(folder, "parquet", 2, 2048, 300, NUMBA_CACHE_DIR=str(folder / "cold"))
+    print(f"| The same, with no kernel compiled | {cold} |")
+    print(f"| `compile` | {wait('compile', NUMBA_CACHE_DIR=str(folder / 'colder'))} |")
     bearing = "--rate", 25_600, "--rpm", 1800, "--bearing", "9,7.9,39"
     print(f"| `diagnose`, 24 s of signal | {wait('diagnose', folder / 'a.parquet', *bearing)} |")
     print("\n| `replay` | Windows | Time, memory | Ten times as many |\n|---|---|---|---|")
