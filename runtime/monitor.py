@@ -44,7 +44,7 @@ from brinell.flows.execution import Cluster
 from brinell.flows.monitor import check_snapshots, monitor
 from brinell.models.analyses.registry import event_kinds
 from brinell.models.profile import Profiles
-from brinell.runtime.gateway import forwarding, mqtt_events, open_spool, polling
+from brinell.runtime.gateway import forwarding, mqtt_events, open_spool, polling, sync_spools
 from brinell.runtime.service import in_thread, in_thread_until_done
 from brinell.runtime.serving import Serving
 
@@ -104,6 +104,7 @@ def run(
         command_service = CommandService(live_status, store, commands, caught_up=caught_up)
         # The store comes after the spools: it is what says that a silence has been announced.
         of_events: list[Callable[[list[Event]], None]] = [
+            partial(sync_spools, pipeline),
             partial(keep_evidence, state.evidence, profiles),
             *_open_outputs(stack, plant, state, pipeline, stop),
             *_open_notifiers(stack, plant, state, pipeline, live_status, stop),

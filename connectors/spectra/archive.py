@@ -1,4 +1,4 @@
-"""A line's `spectra.sqlite`: the spectra of its waterfalls, and each machine's last record.
+"""A line's `spectra.sqlite`: the spectra of its waterfalls, and slow sensors' last records.
 
 It has a fixed share of the line's retention. When that is full, the machine with the most spectra
 gives one up, chosen so that recent ones stay close together and old ones grow sparse.

@@ -25,6 +25,8 @@ _INTERVAL, _SPACING = 3600.0, 2.0
 _FIRST_AFTER = 10.0
 _RETRY_SHARE = 1 / 60
 """Of the interval, after which a machine that was off is tried again."""
+_LONG_WAIT = 600
+"""Seconds. Only the record of a sensor this slow is worth writing: others soon give a new one."""
 _IN_MEMORY, _AT_START = 16, 64
 
 log = logging.getLogger(__name__)
@@ -117,7 +119,8 @@ class Recorder:
             if record := order.gathering.record():
                 others = [each for each in self._recent.items() if each[0] != name]
                 self._recent = dict([*others[1 - _IN_MEMORY :], (name, record)])
-                self.archive.keep_record(name, record)
+                if self._live_status.profile(name).machine.lead_sensor.stale_after > _LONG_WAIT:
+                    self.archive.keep_record(name, record)
                 if order.for_waterfall:
                     self.archive.keep_spectra(name, record)
         except Exception as error:
