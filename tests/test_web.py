@@ -1,13 +1,22 @@
 """The console's API and its guard, against a running monitor."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pyarrow.csv
 import pytest
+from kafka import KafkaProducer
 
+from brinell.connectors.inputs.wire import Codec
+from brinell.connectors.model_file import load_line
+from brinell.connectors.plant_file import load_plant
+from brinell.core.records import Block
 from plants import failing, ports_of, write_plant
 from processes import BRINELL, brinell, client, fetch, metric, post, wait_for
+from support import hum, waveform
 
 TOKEN = "a long enough token"
 ODD = 'a/b "<i>" \\'
@@ -78,7 +87,11 @@ def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
     assert "shift B taught it" in tell("label", "--from", tmp_path / "c")
     assert "shift B shelved it until" in tell("shelve", "8h")
     assert "took back command 4" in tell("undo", 4)
-    assert "new baseline" in tell("reset")
+    assert "work order 4711: Ordered" in tell("note", "Ordered", "--work-order", 4711)
+    assert "some text, or a work order" in brinell("note", ODD, "--plant", plant).stderr
+    assert "Found: Pitting. Done: Greased" in tell(
+        "reset", "--found", "Pitting", "--done", "Greased"
+    )
     wait_for(lambda: metric(port, "brinell_warmup_ratio") < 1, "the new warm-up")
     assert (
         post(
@@ -122,6 +135,29 @@ def test_with_a_token_only_health_is_open(start, tmp_path):
     )
     assert "new baseline" in brinell("reset", "m", "--plant", plant).stdout
     assert TOKEN not in monitor.output
+
+
+def test_a_command_waits_behind_a_backlog_on_kafka(start, tmp_path, kafka):
+    sensor = waveform(rate=4096, window={"length": 4096, "every": "1h"})
+    machine, count = {"rpm": 1480, "sensors": {"s": sensor}}, 120
+    plant = write_plant(tmp_path, {"a": {"machines": {"m": machine}}}, kafka=kafka)
+    codec, port = Codec(load_line(load_plant(plant), "a")), ports_of(plant)[0]
+    # Each capture's fault lines are measured, so these keep the monitor busy for some seconds.
+    with closing(KafkaProducer(bootstrap_servers=kafka["bootstrap"])) as producer:
+        for hour in range(count):
+            taken = time.time_ns() - (count - hour) * 3600 * 10**9
+            block = Block("m", "s", taken, hum(16, hour).astype("f4"), True, 7, hour + 1)
+            producer.send(f"{kafka['prefix']}.a.signals", codec.encode(block), partition=0)
+    start(BRINELL, "run", plant).says("Monitoring")
+    reset = {"action": "reset", "machine": "m", "who": "shift B"}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(post, port, "/api/commands", reset)
+        wait_for(lambda: "reset waits behind" in fetch(port, "/machine?name=m"), "it to wait")
+        assert metric(port, "brinell_windows_total") < count
+        wait_for(lambda: "B recorded maintenance" in fetch(port, "/machine?name=m"), "it to apply")
+    assert metric(port, "brinell_windows_total") == count
+    # It applied after the whole backlog, so the new warm-up has not begun.
+    assert json.loads(fetch(port, "/api/machine?name=m"))["warmup"] == 0
 
 
 def test_lines_find_each_other_and_a_command_waits_for_kafka(start, tmp_path, own_broker):

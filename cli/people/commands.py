@@ -109,13 +109,40 @@ def shelve(
     Client(machine, who, plant, line, url).send("shelve", until=read_until(until))
 
 
+def note(
+    machine: Machine,
+    text: Annotated[str, Argument(metavar="[TEXT]", show_default=False)] = "",
+    work_order: Annotated[
+        str, Option(metavar="NUMBER", help="The work order that it led to.")
+    ] = "",
+    incident: Incident = None,
+    who: Who = None,
+    plant: Plant = None,
+    line: OfLine = None,
+    url: Url = None,
+) -> None:
+    """Add a note or a work order's number to an incident."""
+    from brinell.cli.people.client import Client
+
+    client = Client(machine, who, plant, line, url)
+    client.send("note", text=text, work_order=work_order, incident=incident)
+
+
 def reset(
-    machine: Machine, who: Who = None, plant: Plant = None, line: OfLine = None, url: Url = None
+    machine: Machine,
+    found: Annotated[str, Option(metavar="TEXT", help="The fault that was found, if any.")] = "",
+    done: Annotated[str, Option(metavar="TEXT", help="What was done.")] = "",
+    who: Who = None,
+    plant: Plant = None,
+    line: OfLine = None,
+    url: Url = None,
 ) -> None:
     """Record maintenance: learn a new baseline, and keep the named faults."""
     from brinell.cli.people.client import Client
 
-    Client(machine, who, plant, line, url).send("reset")
+    # Keys that are left out are not sent, since the monitor may be of an older release.
+    said = {key: text for key, text in {"found": found, "done": done}.items() if text}
+    Client(machine, who, plant, line, url).send("reset", **said)
 
 
 def undo(
@@ -154,4 +181,4 @@ def export(
     export(plant, line, machine, (since, until), conditions, every, out, force)
 
 
-COMMANDS: list[Callable[..., None]] = [label, merge, ack, shelve, reset, undo, export]
+COMMANDS: list[Callable[..., None]] = [label, merge, ack, note, shelve, reset, undo, export]
