@@ -75,7 +75,7 @@ def test_rounding_adds_little_variance_and_saves_most_of_the_room():
     records = calm(CHUNK_WINDOWS)
     error = (through(records)["rounded"] - records["rounded"]) / records["rounded"].std(axis=0)
     assert (error**2).mean() < 0.03
-    assert (error[:, np.isin(SHAPE.rounded, SHAPE.levels)] ** 2).mean() < 0.0002
+    assert (error[:, SHAPE.is_level] ** 2).mean() < 0.0002
     (frame,) = packing.pack(SHAPE, records[None].copy(), True)
     assert len(frame) < records.nbytes / 4
 

@@ -36,28 +36,46 @@ def pack(shape: Shape, chunks: Records, rounding: bool) -> list[bytes]:
     rest = np.concatenate([raw[:, :, :first], raw[:, :, last:]], axis=2)
     changed = (rest[:, 1:] ^ rest[:, :-1]).transpose(0, 2, 1).reshape(count, -1)
     fixed = np.concatenate([rest[:, 0], changed, readings.view(np.uint8)], axis=1)
-    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+    # Rounded features are noise, where a chance match costs more than it saves. So it seeks few.
+    search = {"min_match": 7, "hash_log": 6} if len(shape.rounded) > len(shape.exact) else {}
+    compressor = zstandard.ZstdCompressor(
+        compression_params=zstandard.ZstdCompressionParameters.from_level(
+            1, source_size=fixed[0].nbytes + sum(map(len, features[0])), write_checksum=1, **search
+        )
+    )
     return [
-        compressor.compress(head.tobytes() + tail)
-        for head, tail in zip(fixed, features, strict=True)
+        _frame(compressor, [head.tobytes() + first, *others])
+        for head, (first, *others) in zip(fixed, features, strict=True)
     ]
 
 
-def _features(shape: Shape, chunks: Records, rounding: bool) -> list[bytes]:
+def _frame(compressor: zstandard.ZstdCompressor, parts: list[bytes]) -> bytes:
+    """Each part is a block of its own, which gets a code that fits its bytes."""
+    if len(parts) == 1:
+        return compressor.compress(parts[0])
+    stream = compressor.compressobj(sum(map(len, parts)))
+    blocks = [stream.compress(p) + stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) for p in parts]
+    return b"".join([*blocks, stream.flush()])
+
+
+def _features(shape: Shape, chunks: Records, rounding: bool) -> list[list[bytes]]:
     values, width = chunks["rounded"], len(shape.rounded)
     if not width:
-        return [b""] * len(chunks)
+        return [[b""]] * len(chunks)
     if not rounding:
-        return [bytes(width) + _planes(each.T) for each in values]
+        return [[bytes(width) + _planes(each.T)] for each in values]
     found = round_calm(shape, chunks)
     # Small steps of either sign become small positive numbers, whose upper byte is 0.
     steps = ((found.steps << 1) ^ (found.steps >> 15)).transpose(0, 2, 1)
     return [
-        applies.tobytes()
-        + _planes(values[at].T[~applies])
-        + _planes(found.step[at, applies])
-        + _planes(found.base[at, applies])
-        + _planes(steps[at, applies])
+        [
+            applies.tobytes()
+            + _planes(values[at].T[~applies])
+            + _planes(found.step[at, applies])
+            + _planes(found.base[at, applies]),
+            _planes(steps[at, applies & shape.is_level]),
+            _planes(steps[at, applies & ~shape.is_level]),
+        ]
         for at, applies in enumerate(found.applies)
     ]
 
@@ -105,7 +123,9 @@ def unpack(shape: Shape, frame: bytes, windows: int) -> Records:
         count = int(applies.sum())
         values[~applies] = data.planes("<f4", width - count, windows)
         step, base = data.planes("<f4", count, 1), data.planes("<i4", count, 1)
-        steps = data.planes("<u2", count, windows).astype(np.int32)
+        steps, is_level = np.empty((count, windows), np.int32), shape.is_level[applies]
+        for some in (is_level, ~is_level):
+            steps[some] = data.planes("<u2", int(some.sum()), windows)
         steps = ((steps >> 1) ^ -(steps & 1)) + base
         values[applies] = steps.astype(np.float32) * step
         records["rounded"] = values.T

@@ -42,7 +42,7 @@ def round_calm(shape: Shape, chunks: Records) -> Rounded:
         changes = np.diff(values[:, : 4 * quarter + 1], axis=1)
         np.abs(changes, out=changes)
         change = changes.reshape(len(values), 4, quarter, -1).mean(axis=2).min(axis=1)
-        most = change * np.where(np.isin(shape.rounded, shape.levels), _OF_LEVEL_CHANGE, _OF_CHANGE)
+        most = change * np.where(shape.is_level, _OF_LEVEL_CHANGE, _OF_CHANGE)
         # A feature that is always positive must stay well above 0, as its logarithm may be taken.
         least, greatest = values.min(axis=1), values.max(axis=1)
         most = np.where(least > 0, np.minimum(most, least * _OF_SMALLEST), most)

@@ -140,6 +140,11 @@ class Shape:
         return [at for at, name in enumerate(self.features) if name.endswith(kinds)]
 
     @cached_property
+    def is_level(self) -> NDArray[np.bool_]:
+        """For each of `rounded`."""
+        return np.isin(self.rounded, self.levels)
+
+    @cached_property
     def dtype(self) -> np.dtype[np.void]:
         return np.dtype([(name, kind, tuple(length)) for name, kind, *length in self.fields])
 

@@ -59,7 +59,7 @@ def first_summary(period: float) -> Tier:
 
 def _window_bytes(shape: Shape, in_chunk: float, retention: Retention) -> float:
     """As measured on calm, noisy signals. A chunk's first window hardly compresses."""
-    feature = 0.55 if retention.round_features and in_chunk >= FEWEST_WINDOWS else 3.2
+    feature = 0.5 if retention.round_features and in_chunk >= FEWEST_WINDOWS else 3.2
     later = 7 + 4 * len(shape.exact) + feature * len(shape.rounded)
     return (ROW_BYTES + shape.dtype.itemsize + later * (in_chunk - 1)) / in_chunk
 
