@@ -8,8 +8,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -106,8 +105,8 @@ class StoreWriter:
         self._take(*machines)
         writing = self._thread.submit(self._write)
         # A page or a command goes on with what is stored, if another reader holds up the writing.
-        with suppress(TimeoutError):
-            writing.result(_READER_WAIT_SECONDS if machines else None)
+        if wait([writing], _READER_WAIT_SECONDS if machines else None).done:
+            writing.result()
 
     def _take(self, *machines: str) -> None:
         with self._lock:
