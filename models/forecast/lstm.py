@@ -11,7 +11,7 @@ more than all the rest of the chain. So forecasts come from this kernel. A test 
 import numpy as np
 
 from brinell.core.records import Arrays, Bools, Floats, Forecast, Ints
-from brinell.models.numerics.compiled import exactly
+from brinell.models.numerics.compiled import exactly, exactly_unallocating
 from brinell.models.numerics.side_by_side import Listed, listed
 
 LAYERS = 3
@@ -33,7 +33,7 @@ def _tanh(x: np.float32) -> np.float32:
     return np.float32(x * above / below)
 
 
-@exactly
+@exactly_unallocating
 def _add_products(weights: Floats, inputs: Floats, out: Floats, count: int) -> None:
     """[input, output], [input, lane] and [output, lane]."""
     last = len(weights) - 1
@@ -49,7 +49,7 @@ def _add_products(weights: Floats, inputs: Floats, out: Floats, count: int) -> N
                 total[lane] += weights[last, output] * inputs[last, lane]
 
 
-@exactly
+@exactly_unallocating
 def _step(gates: Floats, cell: Floats, hidden: Floats, count: int) -> None:
     size = len(cell)
     for row in gates:
@@ -90,7 +90,8 @@ def _forecast(
                         inputs[band, lane] = away / spread[series, band]
                 for layer in range(LAYERS):
                     for gate in range(4 * size):
-                        gates[gate] = biases[layer, series, gate]
+                        for lane in range(count):
+                            gates[gate, lane] = biases[layer, series, gate]
                     if layer:
                         _add_products(inward[layer - 1, series], state[1, layer - 1], gates, count)
                     else:
@@ -99,7 +100,8 @@ def _forecast(
                         _add_products(recurrent[layer, series], state[1, layer], gates, count)
                     _step(gates, state[0, layer], state[1, layer], count)
             for band in range(bands):
-                inputs[band] = dense_bias[series, band]
+                for lane in range(count):
+                    inputs[band, lane] = dense_bias[series, band]
             _add_products(dense[series], state[1, LAYERS - 1], inputs, count)
             for lane in range(count):
                 shares, total = expected[start + lane, series], np.float32(0)
@@ -113,6 +115,13 @@ def _forecast(
                     sigmas[start + lane, series, band] = error / error_spread[series, band]
 
 
+@exactly_unallocating
+def _copy(source: Floats, target: Floats) -> None:
+    """Assigning one array to another takes seconds to compile."""
+    for at in range(len(target)):
+        target[at] = source[at]
+
+
 @exactly
 def _forecast_each(
     machines: Listed, spans: Ints, rwe: Floats, out: tuple[Floats, Floats, Bools]
@@ -120,12 +129,12 @@ def _forecast_each(
     expected, sigmas, surprised = out
     for place, start, stop in spans:
         network, fits, surprise, lookback, history = machines[place]
-        known = np.concatenate((history, rwe[start:stop]))
+        known = np.empty((len(history) + stop - start, *history.shape[1:]))
+        _copy(history.ravel(), known[: len(history)].ravel())
+        _copy(rwe[start:stop].ravel(), known[len(history) :].ravel())
         own = expected[start:stop], sigmas[start:stop]
         _forecast(known[len(history) - lookback :], network, fits, own)
-        flat, newest = history.ravel(), known[stop - start :].ravel()
-        for at in range(len(flat)):
-            flat[at] = newest[at]
+        _copy(known[stop - start :].ravel(), history.ravel())
         for row in range(start, stop):
             for at, sigma in enumerate(sigmas[row].ravel()):
                 surprised[row] |= abs(sigma) > surprise[at]

@@ -25,13 +25,17 @@ def unallocating(function: F) -> F:
 
 def exactly(function: F) -> F:
     """In the order written, so that a result cannot depend on its place in a vector."""
-    # Left unsaid, it would be taken over from whichever kernel happens to call this one first.
     return _kernel(function, fastmath=False)
 
 
+def exactly_unallocating(function: F) -> F:
+    return _kernel(function, fastmath=False, _nrt=False)
+
+
 def _kernel(function: F, **options: Any) -> F:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    kernel: Any = numba.njit(**options)(function)
+    # `fastmath` and `_nrt` are always said, or they would come from whichever kernel calls first.
+    usual: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+    kernel: Any = numba.njit(**usual | options)(function)
     if numba.extending.is_jitted(kernel):
         KernelCache(kernel)
     return cast(F, kernel)

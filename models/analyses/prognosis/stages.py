@@ -20,7 +20,7 @@ import numpy as np
 
 from brinell.core.records import Arrays, Bools, Floats, Ints
 from brinell.models.numerics.column_map import ColumnMap
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 
 
 class Stage(IntEnum):
@@ -76,7 +76,25 @@ def remap(history: Arrays, series: ColumnMap) -> Arrays:
     return history | {"tracks": tracks, "recent": recent + shifts[:, :, None], "counts": counts}
 
 
-@compiled
+@unallocating
+def _total(values: Floats) -> float:
+    """NumPy's sum and minimum are many times slower to compile."""
+    total = 0.0
+    for at in range(len(values)):
+        total += values[at]
+    return total
+
+
+@unallocating
+def _least(values: Floats) -> float:
+    """NaN if any is."""
+    least = np.inf
+    for at in range(len(values)):
+        least = values[at] if values[at] < least or np.isnan(values[at]) else least
+    return least
+
+
+@unallocating
 def _two_worst(values: Floats) -> float:
     """A failing bearing shakes more than one axis, and a loose sensor only its own."""
     first = second = -np.inf
@@ -88,7 +106,7 @@ def _two_worst(values: Floats) -> float:
     return first if second == -np.inf else (first + second) / 2
 
 
-@compiled
+@unallocating
 def _lower_quartile(values: Floats) -> float:
     """The fourth lowest of `_SETTLED`."""
     first = second = third = fourth = np.inf
@@ -98,7 +116,7 @@ def _lower_quartile(values: Floats) -> float:
     return fourth
 
 
-@compiled
+@unallocating
 def _settle(tracks: Floats, recent: Floats, normal: bool) -> None:
     """For one channel."""
     jumped = False
@@ -127,7 +145,7 @@ def _settle(tracks: Floats, recent: Floats, normal: bool) -> None:
             track[_LOUDEST] = max(track[_LOUDEST], slow)
 
 
-@compiled
+@unallocating
 def _is_worn(tracks: Floats, alarm: bool) -> bool:
     """For one channel. The detector's alarm and a change in kind each vouch for a rise."""
     slow, low, loudest, noise = tracks[_SLOW], tracks[_LOW], tracks[_LOUDEST], tracks[_NOISE]
@@ -142,37 +160,38 @@ def _is_worn(tracks: Floats, alarm: bool) -> bool:
     return bool((alarm or ringing or impulsive) and rise > _CREPT + 2 * noise[_LEVEL])
 
 
-@compiled
+@unallocating
 def _breadth(tracks: Floats, recent: Floats) -> float:
     """For one channel: the rise that all parts of its spectrum but one have held."""
     least = next_least = np.inf
     for at in range(_BANDS, len(recent)):
-        rise = recent[at, -_CONFIRMED:].min() - tracks[_LOW, at]
+        rise = _least(recent[at, -_CONFIRMED:]) - tracks[_LOW, at]
         least, next_least = min(least, rise), min(next_least, max(least, rise))
     return next_least if len(recent) > _BANDS + 1 else least
 
 
-@compiled
+@unallocating
 def _is_reshaped(tracks: Floats, recent: Floats) -> bool:
     """Whether the signal has changed in kind, and not only in size."""
     reshaped = False
     for channel in range(recent.shape[0]):
-        now = recent[channel, :, -_CONFIRMED:].sum(axis=1) / _CONFIRMED
         before = tracks[_LAGGED, channel]
-        for at in range(_KURTOSIS, len(now)):
-            gain = 0.0 if at == _KURTOSIS else now[_LEVEL] - before[_LEVEL]
+        level = _total(recent[channel, _LEVEL, -_CONFIRMED:]) / _CONFIRMED
+        for at in range(_KURTOSIS, len(before)):
+            now = _total(recent[channel, at, -_CONFIRMED:]) / _CONFIRMED
+            gain = 0.0 if at == _KURTOSIS else level - before[_LEVEL]
             limit = _RESHAPED + 2 * tracks[_NOISE, channel, at]
-            reshaped |= abs(now[at] - before[at] - gain) > limit
+            reshaped |= abs(now - before[at] - gain) > limit
     return reshaped
 
 
-@compiled
+@unallocating
 def _judge_step(tracks: Floats, recent: Floats, tally: Floats, alarm: bool, work: Floats) -> None:
     risen, sharp, beyond, broad, worn = work[0], work[1], work[2], work[3], False
     for channel in range(recent.shape[0]):
         # Stray knocks may fall in several steps running, and are told by their kurtosis.
-        knocked = recent[channel, _KURTOSIS, -_CONFIRMED:].min() > _LONE_KNOCK
-        held = recent[channel, _LEVEL, -_CONFIRMED * (1 + knocked) :].min()
+        knocked = _least(recent[channel, _KURTOSIS, -_CONFIRMED:]) > _LONE_KNOCK
+        held = _least(recent[channel, _LEVEL, -_CONFIRMED * (1 + knocked) :])
         track = tracks[:, channel, _LEVEL]
         risen[channel], sharp[channel] = held - track[_LOW], held - track[_LAGGED]
         beyond[channel] = held - track[_LOUDEST]
@@ -194,17 +213,20 @@ def _judge_step(tracks: Floats, recent: Floats, tally: Floats, alarm: bool, work
     tally[_STAGE], tally[_HEALTH] = stage, max(health, 0.0)
 
 
-@compiled
-def _what_grew(tracks: Floats, recent: Floats, out: Floats) -> None:
+@unallocating
+def _what_grew(tracks: Floats, recent: Floats, out: Floats, ratios: Floats) -> None:
+    """`ratios` is room to work in."""
     out[CHANNEL:] = np.nan
     for channel in range(recent.shape[0]):
-        ratios = np.empty(recent.shape[1])
         for at in range(len(ratios)):
-            ratios[at] = np.exp(recent[channel, at, -_CONFIRMED:].min() - tracks[_LOW, channel, at])
+            ratios[at] = np.exp(
+                _least(recent[channel, at, -_CONFIRMED:]) - tracks[_LOW, channel, at]
+            )
         if ratios[_LEVEL] > 0 and not ratios[_LEVEL] <= out[LEVEL]:
             out[CHANNEL], out[LEVEL], out[KURTOSIS] = channel, ratios[_LEVEL], ratios[_KURTOSIS]
-            if len(ratios) > _BANDS:
-                out[PART], out[PART_LEVEL] = ratios[_BANDS:].argmax(), ratios[_BANDS:].max()
+            for part in range(len(ratios) - _BANDS):
+                if not part or ratios[_BANDS + part] > out[PART_LEVEL]:
+                    out[PART], out[PART_LEVEL] = part, ratios[_BANDS + part]
 
 
 @compiled
@@ -224,7 +246,6 @@ def follow(
     """
     trusted, alarms, warmup, approved = flags
     tracks, recent, counts, tally = state
-    work = np.empty((4, len(columns)))
     for index, row in enumerate(features):
         for channel, where in enumerate(columns):
             variance, sums = row[where[1]], tracks[_SUM, channel]
@@ -233,7 +254,7 @@ def follow(
                 sums[_LEVEL] += np.log(variance) / 2
                 sums[_KURTOSIS] += np.log(row[where[2]])
                 for part in range(len(where) - 4):
-                    energy = row[where[3 + part] : where[4 + part]].sum()
+                    energy = _total(row[where[3 + part] : where[4 + part]])
                     sums[_BANDS + part] += np.log(energy + 1e-6 * variance) / 2
         tally[_WINDOWS] += 1
         tally[_ALARMS] += alarms[index]
@@ -251,11 +272,13 @@ def follow(
                 if not np.isnan(recent[channel, _LEVEL, _SETTLED]):
                     _settle(tracks[:, channel], recent[channel], normal)
             if warmup[index] < 0.5:  # Run-in is loud, and is no measure of normal running.
-                tracks[_LOUDEST] = tracks[_SLOW]
+                for channel in range(len(columns)):
+                    for at in range(tracks.shape[2]):
+                        tracks[_LOUDEST, channel, at] = tracks[_SLOW, channel, at]
             before = tally[_STAGE]
-            _judge_step(tracks, recent, tally, alarm, work)
+            _judge_step(tracks, recent, tally, alarm, np.empty((4, len(columns))))
             if approved[index]:
                 tally[_STAGE] = min(tally[_STAGE], before)
             if tally[_STAGE] != before:
-                _what_grew(tracks, recent, out[index])
+                _what_grew(tracks, recent, out[index], np.empty(recent.shape[1]))
         out[index, STAGE], out[index, HEALTH] = tally[_STAGE], np.exp(tally[_HEALTH])

@@ -163,10 +163,19 @@ def _absorb(row: Floats, cloud: int, clouds: Clouds) -> None:
 
 @compiled
 def _middle(recent: Floats) -> Floats:
-    middle = np.empty(recent.shape[1])
+    """By a Shell sort with NaN last, since NumPy's sort takes over a second to compile."""
+    middle, values = np.empty(recent.shape[1]), np.empty(len(recent))
     for i in range(len(middle)):
-        values = np.sort(recent[:, i])
-        middle[i] = values[len(values) // 2]
+        for row in range(len(values)):
+            values[row] = np.inf if np.isnan(recent[row, i]) else recent[row, i]
+        gap = len(values)
+        while gap > 1:
+            gap = gap // 3 + 1
+            for row in range(gap, len(values)):
+                while row >= gap and values[row - gap] > values[row]:
+                    values[row - gap], values[row] = values[row], values[row - gap]
+                    row -= gap
+        middle[i] = values[len(values) // 2] if values[len(values) // 2] < np.inf else np.nan
     return middle
 
 
@@ -213,7 +222,10 @@ def _new_cloud(recent: Floats, middle: Floats, clouds: Clouds, tally: Ints) -> i
     best = tally[_NORMAL] + _least_wanted(facts[tally[_NORMAL] :], here - tally[_NORMAL])
     for i in range(len(middle)):
         centres[best, i] = centres[here, i] if np.isnan(middle[i]) else middle[i]
-        own = np.nansum((recent[:, i] - middle[i]) ** 2)
+        own = 0.0
+        for row in range(len(recent)):
+            square = (recent[row, i] - middle[i]) ** 2
+            own += 0.0 if np.isnan(square) else square
         variances[best, i] = max(
             (own + _BORROWED * variances[here, i]) / (len(recent) - 1 + _BORROWED), least[i]
         ) * (variances[here, i] > 0)
