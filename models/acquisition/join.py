@@ -4,10 +4,47 @@ import numpy as np
 
 from brinell.core.records import SECOND, Bools, Features, Floats, Ints, State
 from brinell.models.features.editions import widen
+from brinell.models.numerics.compiled import compiled
 
 MAX_WAITING = 16_384
 """Rows of one sensor kept while the lead sensor is behind or silent."""
 _NEVER = -(2**62)
+
+
+@compiled
+def _find_latest(
+    rows: tuple[Floats, Ints, Ints],
+    leads: Ints,
+    limits: tuple[int, float],
+    used: int,
+    out: tuple[Floats, Bools],
+) -> tuple[int, int]:
+    """Gives the row that the last lead window came to, and its end if that could use it."""
+    (values, ends, arrivals), (first, max_age), (found, flags) = rows, limits, out
+    # After a clock steps back, the rows from before the step give way to the newer ones.
+    earliest, latest = ends.copy(), 0
+    for row in range(len(ends) - 2, -1, -1):
+        earliest[row] = min(earliest[row], earliest[row + 1])
+    for at in range(leads.shape[1]):
+        end, arrival = leads[0, at], leads[1, at]
+        while (
+            latest < len(ends) - 1
+            and earliest[latest + 1] <= end
+            and arrivals[latest + 1] < arrival
+        ):
+            latest += 1
+        while latest >= 0 and (earliest[latest] > end or arrivals[latest] >= arrival):
+            latest -= 1
+        usable = latest >= 0 and 0 <= end - ends[latest] <= max_age
+        for column in range(found.shape[1]):
+            found[at, column] = values[latest, column] if usable else np.nan
+        now = ends[latest] if usable else _NEVER
+        flags[0, at], flags[1, at], used = (
+            now != used,
+            not usable and abs(end - first) <= max_age,
+            now,
+        )
+    return latest, used
 
 
 class Latest:
@@ -15,7 +52,7 @@ class Latest:
 
     def __init__(self, editions: Ints, max_age: float) -> None:
         self._editions = editions
-        self._max_age = max_age * SECOND
+        self._max_age = float(max_age * SECOND)
         self._values: Floats = np.full((1, len(editions)), np.nan)
         self._end: Ints = np.array([_NEVER])
         self._arrival: Ints = np.array([-1])
@@ -35,20 +72,16 @@ class Latest:
         Also whether that row is a new one, and whether the sensor's first is still to be expected.
         """
         assert lead.arrival is not None
-        # After a clock steps back, the rows from before the step give way to the newer ones.
-        ends = np.minimum.accumulate(self._end[::-1])[::-1]
-        by_time = np.searchsorted(ends, lead.end, side="right")
-        latest = np.minimum(by_time, np.searchsorted(self._arrival, lead.arrival)) - 1
-        age = lead.end - self._end[latest]
-        usable = (latest >= 0) & (age >= 0) & (age <= self._max_age)
-        values = np.where(usable[:, None], self._values[latest], np.nan)
-        used = np.where(usable, self._end[latest], _NEVER)
-        fresh = used != np.append(self._used, used[:-1])
         self._first = int(lead.end[0]) if self._first is None else self._first
-        awaited = ~usable & (np.abs(lead.end - self._first) <= self._max_age)
-        self._used = int(used[-1])
-        self._keep(slice(max(int(latest[-1]), 0), None))
-        return values, fresh, awaited
+        values, flags = (
+            np.empty((len(lead.end), self._values.shape[1])),
+            np.empty((2, len(lead.end)), bool),
+        )
+        own, limits = (self._values, self._end, self._arrival), (self._first, self._max_age)
+        leads = np.array([lead.end, lead.arrival])
+        latest, self._used = _find_latest(own, leads, limits, self._used, (values, flags))
+        self._keep(slice(max(latest, 0), None))
+        return values, flags[0], flags[1]
 
     def _keep(self, span: slice) -> None:
         self._values, self._end = self._values[span], self._end[span]
