@@ -28,10 +28,10 @@ def execute(
     cluster: Cluster | None = None,
 ) -> None:
     """Run until the input ends. An error that a user can act on comes out unwrapped."""
-    # Only the Kafka client makes cycles, and they die young. A search pauses the line, so it is
-    # kept short, and spares what is loaded by now.
+    # Only the Kafka client makes cycles, and few. A search pauses the line, so it is made seldom,
+    # and spares what is loaded by now.
     gc.freeze()
-    gc.set_threshold(2000, 5, 100)
+    gc.set_threshold(100_000, 10, 100)
     try:
         cli_main(
             flow,
