@@ -6,7 +6,7 @@ from brinell.core.outcomes import Assessed, Event, LastWindow, MachineState, Row
 from brinell.core.plain import from_plain, to_plain
 from brinell.core.records import Forecast, Rows, Segment, Spectra, State
 from brinell.models.advisory.incidents import Incidents
-from brinell.models.advisory.notices import Notices
+from brinell.models.advisory.notices import Notices, Routine
 from brinell.models.analyses.protocol import Analysis, Findings
 from brinell.models.analyses.registry import analyses_of
 from brinell.models.detection.alarms import AlarmSources
@@ -56,15 +56,13 @@ class MachineMonitor:
         return assessed, [event for _, event in events]
 
     @property
-    def told_up_to(self) -> tuple[int, int]:
-        """The newest condition and recipe in which a plain window with no alarm needs no `advise`.
-
-        Such a window is only added to the recent ones. Below 0 if every window needs it.
-        """
-        told, busy = self._notices.told_up_to, any(each.is_following for each in self.analyses)
-        if not told or busy or self.incidents.open or not self.detection.is_calm:
-            return -1, -1
-        return min(told[0], self.incidents.known_conditions - 1), told[1]
+    def routine(self) -> Routine:
+        """The windows that need no `advise`. They are only counted, and kept as the recent ones."""
+        routine, busy = self._notices.routine, any(each.is_following for each in self.analyses)
+        if not routine or busy or self.incidents.open or not self.detection.is_calm(routine.off):
+            return Routine(-1, -1, False)
+        newest = min(routine.newest_condition, self.incidents.known_conditions - 1)
+        return routine._replace(newest_condition=newest)
 
     def receive(self, item: Event | Segment | Spectra) -> list[Event]:
         events = [event for analysis in self.analyses for event in analysis.receive(item)]

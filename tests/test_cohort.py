@@ -31,6 +31,11 @@ KINDS = {
     "slow": {"sensors": {"s": SLOW}, "running": {"channel": "amps", "above": 1}, "settle": "3s"},
     "contexts": {"sensors": {"s": LOADED}, "run_down": "3s"},
     "follower": {"sensors": {"s": waveform(), "oil": OIL}},
+    "stopping_follower": {
+        "sensors": {"s": waveform(), "oil": OIL},
+        "running": {"channel": "oil", "above": 1},
+        "settle": "1s",
+    },
     "components": {"components": {"drive": {"channels": ["x"]}}},
     "other_detector": {"sensors": {"s": SLOW}, "detection": {"method": "gmm"}},
 }
@@ -64,9 +69,10 @@ def messages_of(kind, machine, rng):
         extract, zero = machine.layout.feature_sets["s"].extract, np.zeros(1, np.int64)
         rows = [(zero + b.time, extract(b.samples, zero, zero + WINDOW)) for b in found]
         return [Features(name, "s", time, time + 255_000_000, values) for time, values in rows]
-    if kind == "follower":
+    if "oil" in machine.machine.sensors:
         oil = rng.normal(60, 0.3, (1, WINDOWS * WINDOW // RATE))
         oil[0, 70:90] += rng.choice([0, 20])
+        oil[0, 40 : 40 + rng.choice([0, 12])] = 0
         found += blocks(oil, 1, 1, name, "oil")
     return found
 

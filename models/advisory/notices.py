@@ -1,6 +1,7 @@
 """The events that are not incidents: what was learned, starts and stops, and sensor faults."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ MENDED_HOLD = 20
 """And for its end, so that a loose wire is one event."""
 
 
+class Routine(NamedTuple):
+    """Windows that have nothing to tell: plain, with no alarm, and within these."""
+
+    newest_condition: int
+    newest_recipe: int
+    off: bool
+    """Whether they are all off. Otherwise they are all judged."""
+
+
 class Notices:
     def __init__(self, profile: Profile, detection: MachineAlarms) -> None:
         self._profile, self._detection = profile, detection
@@ -25,12 +35,12 @@ class Notices:
         self._recent: Ints = np.zeros((MENDED_HOLD - 1, channels), np.uint8)
 
     @property
-    def told_up_to(self) -> tuple[int, int] | None:
-        """The newest condition and recipe, if plain running in those has nothing to tell."""
+    def routine(self) -> Routine | None:
         troubled = self._announced.tobytes().strip(b"\0") or self._recent.tobytes().strip(b"\0")
-        if troubled or self._off or not self._warmed:
+        if troubled or not self._warmed:
             return None
-        return self._newest["condition"], self._newest["context"] if self._detection.expected else 0
+        recipe = self._newest["context"] if self._detection.expected else 0
+        return Routine(self._newest["condition"], recipe, self._off)
 
     def tell(self, assessed: Assessed) -> RowEvents:
         parts = self._warmup, self._activity, self._sensors, self._new_recipes, self._conditions

@@ -1,5 +1,7 @@
 """One group of features, of every machine in a cohort."""
 
+from itertools import compress
+
 import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, Rows, Verdicts
@@ -17,12 +19,15 @@ class GroupsTogether:
     def __init__(self) -> None:
         self._groups: dict[int, GroupDetector] = {}
         self._always_alone: set[int] = set()
+        self._stopped: set[int] = set()
+        """Those whose last window was not judged, so that more such windows change nothing."""
         self._detectors = SideBySide[SelfFittingDetector]()
         self._harms, self._run_downs = SideBySide[Harm](), SideBySide[RunDown]()
 
     def put(self, place: int, group: GroupDetector) -> None:
         self._groups[place] = group
         self._always_alone.discard(place)
+        self._stopped.discard(place)
         if group.detector.arrays is None:
             self._always_alone.add(place)
         self._detectors.put(place, group.detector)
@@ -47,10 +52,17 @@ class GroupsTogether:
             if not apart:
                 group.last_row = found, stop - 1
         found = first.delayed(found, self._run_downs.arrays, spans)
-        for at in alone.nonzero()[0].tolist():
+        if not alone.any() and not self._stopped:
+            return found
+        resting = ~stack.any(judged) & [place in self._stopped for place in stack.places]
+        if resting.any():
+            _put_resting(found, groups, resting, stack)
+        for at in (alone & ~resting).nonzero()[0].tolist():
             with stack.isolating(at):
                 span = stack.span(at)
                 found.put(span, groups[at].judge(rows[span], judged[span]))
+        self._stopped.difference_update(stack.places)
+        self._stopped.update(stack.spans[~judged[stack.stops - 1], 0].tolist())
         return found
 
     def _judge(self, first: GroupDetector, seen: Floats, spans: Ints) -> GroupVerdicts:
@@ -69,3 +81,13 @@ class GroupsTogether:
         has_new = before[1:] > before[stack.starts].repeat(stack.counts)
         owners = np.arange(len(groups)).repeat(stack.counts)
         return known.take(np.where(has_new, len(groups) + before[1:] - 1, owners))
+
+
+def _put_resting(
+    found: GroupVerdicts, groups: list[GroupDetector], resting: Bools, stack: Stack
+) -> None:
+    """They keep their last condition."""
+    index = resting.repeat(stack.counts).nonzero()[0]
+    conditions = [group.last.condition.item() for group in compress(groups, resting.tolist())]
+    kept = np.repeat(conditions, stack.counts[resting])
+    found.put(index, groups[0].unjudged(len(index), 0)._replace(condition=kept))

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from brinell.core.outcomes import UNSURE, Assessed, AssessedTogether, Event, RowEvents
-from brinell.core.records import Bools, Forecast, Rows
+from brinell.core.records import Activity, Bools, Forecast, Ints, Rows
+from brinell.models.advisory.notices import Routine
 from brinell.models.advisory.recent_rows import RecentRows, remember
 from brinell.models.analyses.protocol import Analysis
 from brinell.models.cohort.expected import ExpectedTogether
@@ -26,7 +28,7 @@ class MonitorsTogether:
 
     def __init__(self) -> None:
         self._monitors: dict[int, MachineMonitor] = {}
-        self._told_up_to: dict[int, tuple[int, int]] = {}
+        self._routines: dict[int, Routine] = {}
         self._groups = defaultdict[int, GroupsTogether](GroupsTogether)
         self._analyses = defaultdict[str, SideBySide[Analysis]](SideBySide)
         self._rhythms, self._limits = SideBySide[RhythmAlarm](), SideBySide[FixedLimits]()
@@ -34,7 +36,7 @@ class MonitorsTogether:
 
     def put(self, place: int, monitor: MachineMonitor) -> None:
         """Again after anything else has been done to the monitor."""
-        self._monitors[place], self._told_up_to[place] = monitor, monitor.told_up_to
+        self._monitors[place], self._routines[place] = monitor, monitor.routine
         for number, detector in enumerate(monitor.detection.detectors):
             self._groups[number].put(place, detector)
         for analysis in monitor.analyses:
@@ -58,16 +60,19 @@ class MonitorsTogether:
                 at = stack.owner(row)
                 found[at].append((row - stack.span(at).start, event))
 
-        apart, told = self._may_have_news(assessed, stack), Told()
+        routines = np.array([*chain(*map(self._routines.__getitem__, stack.places))]).reshape(-1, 3)
+        apart, told = _may_have_news(assessed, stack, routines), Told()
         apart[[*found, *stack.failures, *self._expected.uncertain(stack)]] = True
         for at in apart.nonzero()[0].tolist():
             if at not in stack.failures:
                 with stack.isolating(at):
                     own = stack.assessed_of(assessed, at), sources.take(stack.span(at))
                     told[at] = monitors[at].advise(*own, found[at])
-                self._told_up_to[stack.places[at]] = monitors[at].told_up_to
+                self._routines[stack.places[at]] = monitors[at].routine
         if apart.all():
             return None, told
+        for at in np.flatnonzero(routines[:, -1] & ~apart).tolist():
+            monitors[at].detection.blind_spots.rest(stack.counts.item(at))
         remember(self._recent.arrays, stack.spans[~apart], sources.as_judged(rows))
         return _without_news(monitors, assessed, stack, ~apart), told
 
@@ -80,12 +85,12 @@ class MonitorsTogether:
         parts = Parts(stack, alarms, self._rhythms.each(stack), self._limits.each(stack))
         return alarms[0].combine(rows, forecast, np.ones(len(rows)), detected, parts)
 
-    def _may_have_news(self, assessed: Assessed, stack: Stack) -> Bools:
-        known = np.array([self._told_up_to[place] for place in stack.places])
-        condition, recipe = known.repeat(stack.counts, axis=0).T
-        unusual = (assessed.verdicts.condition > condition) | (assessed.context > recipe)
-        unusual |= assessed.verdicts.alarm | (assessed.context == UNSURE)
-        return stack.any(unusual | assessed.rows.faults.any(axis=1))
+
+def _may_have_news(assessed: Assessed, stack: Stack, routines: Ints) -> Bools:
+    (condition, recipe, off), rows = routines.repeat(stack.counts, axis=0).T, assessed.rows
+    news = (assessed.verdicts.condition > condition) | (assessed.context > recipe)
+    news |= np.where(off, rows.activity != Activity.OFF.value, assessed.context == UNSURE)
+    return stack.any(news | assessed.verdicts.alarm | rows.faults.any(axis=1))
 
 
 def _without_news(

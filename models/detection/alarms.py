@@ -86,7 +86,7 @@ class MachineAlarms:
         self.operating = self.health[0] if shared else GroupDetector(profile, operating)
         self.limits = FixedLimits(machine, profile.layout)
         self.labeller = Labeller(profile)
-        self._blind_spots = BlindSpotFinder(profile)
+        self.blind_spots = BlindSpotFinder(profile)
         self.detectors = self.health if shared else [*self.health, self.operating]
         # The LSTM knows nothing of contexts, so to it a new speed would look like trouble.
         self.rhythm = RhythmAlarm(machine.lstm.alarm and not machine.contexts)
@@ -171,7 +171,7 @@ class MachineAlarms:
     def note_blind_spots(self, assessed: Assessed) -> None:
         learning = [] if self._warming else [name for g in self.health for name in g.learning]
         learning += self.expected.uncertain if self.expected else []
-        assessed.blind_spots = self._blind_spots.find(assessed.rows, assessed.context, learning)
+        assessed.blind_spots = self.blind_spots.find(assessed.rows, assessed.context, learning)
 
     @property
     def is_fitted(self) -> bool:
@@ -181,11 +181,11 @@ class MachineAlarms:
             fitted and not self._warming and (not self.expected or bool(self.expected.whole_model))
         )
 
-    @property
-    def is_calm(self) -> bool:
-        """Whether plain running with no alarm would change neither blind spots nor the hold."""
-        learning = any(each.learning for each in self.health)
-        return not (learning or self._standing or self._blind_spots.is_counting)
+    def is_calm(self, off: bool) -> bool:
+        """Whether more plain windows with no alarm would give no blind spot, and need no hold."""
+        if any(each.learning for each in self.health) or self.blind_spots.has_short_runs:
+            return False
+        return off or not (self._standing or self.blind_spots.is_counting)
 
     def hold_while_settling(self, assessed: Assessed) -> None:
         """An alarm that stood when the machine stopped stands again until it is judged."""
@@ -273,7 +273,7 @@ class MachineAlarms:
             "limits": self.limits.snapshot(),
             "labeller": self.labeller.snapshot(),
             "rhythm": self.rhythm.snapshot(),
-            "blind_spots": self._blind_spots.snapshot(),
+            "blind_spots": self.blind_spots.snapshot(),
             "counted": self.counted,
             "warming": self._warming,
             "standing": self._standing,
@@ -288,7 +288,7 @@ class MachineAlarms:
         self.limits.restore(state["limits"])
         self.labeller.restore(state["labeller"])
         self.rhythm.restore(state["rhythm"])
-        self._blind_spots.restore(state["blind_spots"])
+        self.blind_spots.restore(state["blind_spots"])
         self.counted, self._warming = state["counted"], state["warming"]
         self.normal_conditions, self._standing = state["normal_conditions"], state["standing"]
         if self.expected and state.get("drawn"):

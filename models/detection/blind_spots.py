@@ -27,6 +27,16 @@ class BlindSpotFinder:
     def is_counting(self) -> bool:
         return bool(self._unsettled or self._rest)
 
+    @property
+    def has_short_runs(self) -> bool:
+        return self._unsettled > self._most_unsettled
+
+    def rest(self, windows: int) -> None:
+        """In place of `find`, for windows that are all off."""
+        self._rest += windows
+        if self._rest > self._longest_rest:
+            self._unsettled = 0
+
     def find(self, rows: Rows, recipes: Ints, learning: list[str]) -> BlindSpots:
         """As of the last window. `learning` are the channels that have no baseline yet."""
         if recipes[-1] != UNSURE and rows.is_plain and not learning:
@@ -39,11 +49,15 @@ class BlindSpotFinder:
             Blindness.LEARNING: [name for name in learning if name not in faulty],
         }
         spots = {why.value: channels for why, channels in found.items() if channels}
-        if self._count_unsettled(rows, recipes) > self._most_unsettled:
+        self._count_unsettled(rows, recipes)
+        if self.has_short_runs:
             spots[Blindness.SHORT_RUNS.value] = []
         return spots
 
-    def _count_unsettled(self, rows: Rows, recipes: Ints) -> int:
+    def _count_unsettled(self, rows: Rows, recipes: Ints) -> None:
+        if recipes[-1] != UNSURE:
+            self._unsettled = self._rest = 0
+            return
         off = rows.activity == Activity.OFF.value
         rest = streaks(off, self._rest)
         unsettled = (recipes == UNSURE) & ~off
@@ -53,7 +67,6 @@ class BlindSpotFinder:
         if len(ends := np.flatnonzero(~(unsettled | off) | (rest > self._longest_rest))):
             self._unsettled, unsettled = 0, unsettled[ends[-1] :]
         self._unsettled, self._rest = self._unsettled + int(unsettled.sum()), int(rest[-1])
-        return self._unsettled
 
     def snapshot(self) -> State:
         return {"unsettled": self._unsettled, "rest": self._rest}

@@ -39,7 +39,7 @@ class GroupVerdicts(NamedTuple):
         taken: list[Any] = [each[index] for each in self]
         return GroupVerdicts(*taken)
 
-    def put(self, span: slice, other: "GroupVerdicts") -> None:
+    def put(self, span: slice | Ints, other: "GroupVerdicts") -> None:
         for own, given in zip(self, other, strict=True):
             own[span] = given
 
