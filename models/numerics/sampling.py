@@ -25,6 +25,8 @@ class WarmupSample:
         self._open: list[Floats] = []
         self._runs: dict[int, Floats] = {}
         self._centres: dict[int, Floats] = {}
+        self._stacked: Floats | None = None
+        """The centres as [column, run], until they change."""
 
     @property
     def run(self) -> int:
@@ -56,29 +58,43 @@ class WarmupSample:
         self._stride *= 2
         dropped = {n: run for n, run in self._runs.items() if n % self._stride}
         for number in dropped:
-            del self._runs[number], self._centres[number]
+            self._drop(number)
         for number, run in sorted(dropped.items()):
             self._offer(number, run)
 
     def _offer(self, number: int, run: Floats) -> None:
         centre = _centre(run)
         if number % self._stride == 0:
-            self._runs[number], self._centres[number] = run.copy(), centre
+            self._keep(number, run, centre)
             return
         noise = _centre(np.abs(np.diff(run, axis=0)))
-        if not self._distances(centre, noise).min() > _UNUSUAL:
+        if not self._distances(centre[None], noise).min() > _UNUSUAL:
             return
-        self._runs[number], self._centres[number] = run.copy(), centre
+        self._keep(number, run, centre)
         extra = sorted(each for each in self._runs if each % self._stride)
         if len(extra) > self._room // 4:
-            spread = np.fmax(noise, np.ptp(list(self._centres.values()), axis=0) / 100)
-            nearest = [np.sort(self._distances(self._centres[each], spread))[1] for each in extra]
-            dullest = extra[int(np.argmin(nearest))]
-            del self._runs[dullest], self._centres[dullest]
+            spread = np.fmax(noise, np.ptp(self._kept_centres(), axis=1) / 100)
+            apart = self._distances(np.array([self._centres[each] for each in extra]), spread)
+            self._drop(extra[int(np.argmin(np.partition(apart, 1, axis=1)[:, 1]))])
 
-    def _distances(self, centre: Floats, noise: Floats) -> Floats:
+    def _keep(self, number: int, run: Floats, centre: Floats) -> None:
+        self._runs[number], self._centres[number], self._stacked = run.copy(), centre, None
+
+    def _drop(self, number: int) -> None:
+        del self._runs[number], self._centres[number]
+        self._stacked = None
+
+    def _kept_centres(self) -> Floats:
+        if self._stacked is None:
+            self._stacked = np.array(list(self._centres.values())).T.copy()
+        return self._stacked
+
+    def _distances(self, centres: Floats, noise: Floats) -> Floats:
+        """[centre, kept run]: how far apart they are in the column where they differ most."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            apart = np.abs(np.array(list(self._centres.values())) - centre) / noise
+            apart = self._kept_centres() - centres[:, :, None]
+            np.abs(apart, out=apart)
+            apart /= noise[:, None]
         farthest: Floats = np.fmax.reduce(apart, axis=1, initial=0)
         return farthest
 
@@ -92,9 +108,10 @@ class WarmupSample:
         runs = self._runs.items()
         self._runs = {key: change(run.astype(float)).astype(self._dtype) for key, run in runs}
         self._centres = {number: _centre(run) for number, run in self._runs.items()}
+        self._stacked = None
 
     def clear(self) -> None:
-        self._open, self._runs, self._centres = [], {}, {}
+        self._open, self._runs, self._centres, self._stacked = [], {}, {}, None
 
     def snapshot(self) -> State:
         self._open = [np.concatenate(self._open)] if self._open else []
@@ -106,6 +123,7 @@ class WarmupSample:
         self._open = list(state["open"])
         self._runs = {int(number): run for number, run in state["runs"].items()}
         self._centres = {number: _centre(run) for number, run in self._runs.items()}
+        self._stacked = None
 
 
 class EvenSample:
