@@ -66,7 +66,7 @@ class Availability:
         if entry.failure and name not in self._failing:
             self._failing.add(name)
             message = (
-                f"Not fully judged: its model failed with {entry.failure}. If this lasts, record "
+                f"Not fully judged: its model failed with {entry.failure.rstrip('.')}. If this lasts, record "
                 "maintenance so that it learns anew, and report the traceback in the log"
             )
             details = {"cause": entry.failure}

@@ -129,7 +129,9 @@ class Incidents:
         if kind == EventKind.INCIDENT_RESOLVED:
             self.open = None
             lasted = ((self._last_alarm or 0) - incident.opened) / SECOND
-            message = f"Back to normal. The trouble lasted {span_in_words(lasted)}"
+            # A clock that was set back meanwhile leaves the length unknown.
+            length = f". The trouble lasted {span_in_words(lasted)}" if lasted >= 0 else ""
+            message = f"Back to normal{length}"
             return Event(profile.name, time, kind, message, details=details)
 
         labeller, label = self._detection.labeller, assessed.label[row]
