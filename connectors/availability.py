@@ -66,8 +66,9 @@ class Availability:
         if entry.failure and name not in self._failing:
             self._failing.add(name)
             message = (
-                f"Not fully judged: its model failed with {entry.failure.rstrip('.')}. If this lasts, record "
-                "maintenance so that it learns anew, and report the traceback in the log"
+                f"Not fully judged: its model failed with {entry.failure.rstrip('.')}. "
+                "If this lasts, record maintenance so that it learns anew, and report the "
+                "traceback in the log"
             )
             details = {"cause": entry.failure}
             return Event(name, time.time_ns(), EventKind.MODEL_FAILED, message, details=details)

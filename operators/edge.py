@@ -39,7 +39,7 @@ class _Thinning(Step[Message, Message]):
 
 class _Surveying(Step[Cut, Cut]):
     def __init__(self, profile: Profile) -> None:
-        self._surveyor = Surveyor(profile.machine)
+        self._surveyor = Surveyor(profile.machine, profile.turn)
 
     def process(self, items: list[Cut]) -> list[Cut]:
         windows = [item for item in items if isinstance(item, Windows)]

@@ -10,10 +10,12 @@ from bytewax.recovery import init_db_dir
 from bytewax.testing import TestingSource
 
 from brinell.connectors.inputs.wire import Codec, encode_command
+from brinell.connectors.model_file import load_line
 from brinell.core import actions
 from brinell.core.commands import Command
 from brinell.core.outcomes import Assessed, AssessedTogether, Event, ModelFailure
 from brinell.core.records import SECOND, Block, Features
+from brinell.core.settings.plant import Plant
 from brinell.models.advisory.notices import Notices
 from brinell.models.cohort.monitors import MonitorsTogether
 from brinell.operators.cohort import cohort_key
@@ -180,3 +182,12 @@ def test_only_settings_that_bear_on_a_verdict_part_two_machines():
     assert key() == key({"tag": "TI-204"}, criticality="high")
     others = key({"max": 3}), key({"unit": "A"}), key({"scale": 2}), key(warmup=200), key(rpm=900)
     assert len({key(), *others}) == 6
+
+
+def test_the_machines_of_a_line_take_their_turns_at_a_survey():
+    machine = {"sensors": {"s": waveform()}, "rpm": 1878, "warmup": 1000}
+    plant = Plant.model_validate({"lines": {"a": {"machines": dict.fromkeys(NAMES, machine)}}})
+    sent = [block for name in NAMES for block in blocks(hum(140), machine=name)]
+    run = run_flow(sent, *load_line(plant, "a").values())
+    lines = (run.column(lambda each: each.measures["line_1x"], name) for name in NAMES)
+    assert np.diff([np.isfinite(each).argmax() for each in lines]).tolist() == [25, 25, 25]

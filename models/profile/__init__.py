@@ -30,6 +30,9 @@ class Profile:
     machine: Machine
     pretrained: Pretrained = field(default_factory=Pretrained)
     stage_model: State = field(default_factory=dict)
+    turn: float = 0.0
+    """Its place in its line, from 0 to 1. Work that recurs is put off by this share of its period,
+    or all of a line's machines would do it in the same moment."""
 
     @cached_property
     def layout(self) -> Layout:

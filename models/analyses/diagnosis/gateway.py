@@ -16,7 +16,9 @@ _MOST_VALUES, _MOST_LINES = 2**15, 8192
 class Surveyor:
     """One machine's. Give it the windows of every sensor, since one may hold the speed."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, turn: float = 0.0) -> None:
+        self._sooner = round(turn * SURVEY_SECONDS * SECOND)
+        """The second survey comes this much early, so that a line's machines take turns."""
         self._machine, self._recorder = machine, Recorder(machine)
         self._channels = vibration_channels(machine) if machine.rpm else []
         self._rpm = machine.rpm if isinstance(machine.rpm, float) else 0.0
@@ -39,7 +41,7 @@ class Surveyor:
     def _record(self, windows: Windows, row: int, time: int) -> list[Spectra]:
         if not (record := self._recorder.add(windows.window(row), time, self._rpm)):
             return []
-        self._last = record.time
+        self._last, self._sooner = record.time - self._sooner, 0
         self._recorder.clear()
         if record.samples.shape[1] < LEAST_SAMPLES:
             return []

@@ -60,7 +60,10 @@ class LineTrends(StackedAnalysis):
         super().__init__(profile)
         machine, period = profile.machine, profile.machine.lead_sensor.period
         apart = np.clip(machine.warmup_windows * period / _RECORDS_IN_WARMUP, *_SECONDS_APART)
-        self._apart, self._due = int(apart / period), 0
+        self._apart = int(apart / period)
+        self._due = int(
+            profile.turn * min(self._apart, machine.warmup_windows / _RECORDS_IN_WARMUP)
+        )
         self._recorder, self._train = Recorder(machine), machine.drivetrain
         self._normals: list[_Normal] = []
         self._ratios = np.full(len(LINES), np.nan)
