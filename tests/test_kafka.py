@@ -10,7 +10,7 @@ from kafka.protocol.metadata import MetadataResponse
 from kafka.record import default_records
 
 from brinell.connectors.inputs.rejects import Rejects
-from brinell.connectors.kafka import forwarder, topic_admin, topic_log
+from brinell.connectors.kafka import batches, forwarder, topic_admin, topic_log
 from brinell.connectors.kafka.broker import Broker
 from brinell.connectors.spool.queue import Spool
 from brinell.core.errors import InputError
@@ -91,6 +91,20 @@ def test_every_codec_is_read_and_a_batch_that_none_can_read_is_skipped(
     with cluster.reading() as log:
         assert read(log, 5) == [0, 1, 2, 3, 4]
     assert (cluster.rejects.counts["malformed"], log.expired) == (4, 0)
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
+def test_a_batch_that_unpacks_past_the_limit_is_skipped(
+    own_broker, start, tmp_path, monkeypatch, codec
+):
+    monkeypatch.setattr(batches, "MAX_UNPACKED", 100_000)
+    cluster = Cluster(own_broker.up().front(), tmp_path)
+    cluster.create()
+    for number, size in enumerate([60_000, 60_000, 60_000, 200_000, 999]):
+        cluster.send([number], size=size, compression_type=codec)
+    with cluster.reading() as log:
+        assert read(log, 4) == [0, 1, 2, 4]
+    assert cluster.rejects.counts["malformed"] == 1
 
 
 def test_partitions_that_were_added_during_a_backlog_are_read_in_order(

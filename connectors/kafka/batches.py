@@ -3,12 +3,27 @@
 After such a batch, kafka-python's own `poll` never returns, and its error names no offset.
 """
 
+import gzip
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import lz4.frame
+import zstandard
 from kafka import KafkaConsumer
 from kafka.consumer.fetcher import Fetcher
+from kafka.record.default_records import DefaultRecordBatch
+
+MAX_UNPACKED = 2**26
+"""Bytes that one batch may unpack to. A fetch is left once it has given as much."""
+_OPENERS: dict[int, Any] = {
+    DefaultRecordBatch.CODEC_GZIP: gzip.open,
+    DefaultRecordBatch.CODEC_LZ4: lz4.frame.open,
+    DefaultRecordBatch.CODEC_ZSTD: zstandard.open,
+}
+"""Snappy cannot shrink anything more than about twenty times."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +42,26 @@ class _Batches:
     """Remembers the batch that is being unpacked."""
 
     def __init__(self, records: Any) -> None:
-        self._records, self.current = records, None
+        self._records, self.current, self._unpacked = records, None, 0
 
     def next_batch(self) -> Any:
         self.current = None
+        if self._unpacked > MAX_UNPACKED:  # The client fetches the rest again.
+            return None
         self.current = self._records.next_batch()
+        if (size := _unpacked_size(self.current)) > MAX_UNPACKED:
+            raise ValueError(f"it holds more than {MAX_UNPACKED // 2**20} MB")
+        self._unpacked += size
         return self.current
+
+
+def _unpacked_size(batch: Any) -> int:
+    """Of a compressed batch, up to just past the limit. The client would unpack it all at once."""
+    if isinstance(batch, DefaultRecordBatch) and (opener := _OPENERS.get(batch.compression_type)):
+        packed = io.BytesIO(batch._buffer[batch.HEADER_STRUCT.size :])
+        with suppress(Exception), opener(packed, "rb") as file:  # The client reports any damage.
+            return int(file.seek(MAX_UNPACKED + 1))
+    return 0
 
 
 class _Records(Fetcher.PartitionRecords):  # type: ignore[misc]
