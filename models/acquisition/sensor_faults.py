@@ -10,7 +10,7 @@ from brinell.core.records import Activity, Bools, Floats, Ints, SensorFault, Sta
 from brinell.core.settings.plant import MIN_WARMUP, Machine
 from brinell.models.features.layout import Layout
 from brinell.models.numerics.column_map import ColumnMap
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 from brinell.models.numerics.side_by_side import Each, Listed, alone, listed
 
 _LEAST_CLIPPING = 0.02
@@ -23,7 +23,7 @@ _LEVEL, _VARIANCE, _MAXIMUM, _PEAK_TO_PEAK, _CLIPPING = range(5)
 _CHANNEL, _SENSOR, _TELLS_RUNNING = range(5, 8)
 
 
-@compiled
+@unallocating
 def _waveform_fault(row: Floats, where: Ints, habits: Floats, learning: bool) -> int:
     variance, swing, clipping = (
         row[where[_VARIANCE]],
@@ -48,7 +48,7 @@ def _waveform_fault(row: Floats, where: Ints, habits: Floats, learning: bool) ->
     return SensorFault.NONE.value
 
 
-@compiled
+@unallocating
 def _note_level(value: float, habits: Floats, learning: bool) -> None:
     step = abs(value - habits[_LAST])
     habits[_LAST], habits[_REPEATS] = value, habits[_REPEATS] + 1 if step == 0 else 0
@@ -59,7 +59,7 @@ def _note_level(value: float, habits: Floats, learning: bool) -> None:
             habits[_CHANGES], habits[_STEP] = habits[_CHANGES] + 1, min(habits[_STEP], step)
 
 
-@compiled
+@unallocating
 def _is_frozen(habits: Floats) -> bool:
     """A lively level has stopped at a usual value. Stopped anywhere else, it is the machine."""
     return bool(
@@ -70,7 +70,7 @@ def _is_frozen(habits: Floats) -> bool:
     )
 
 
-@compiled
+@unallocating
 def _find(
     features: Floats,
     flags: tuple[Ints, Bools, Bools],

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from brinell.core.records import Ints, Rows
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 from brinell.models.numerics.side_by_side import Listed, listed, stack_of_one
 from brinell.models.profile import Profile
 
 KEPT = 48
 
 
-@compiled
+@unallocating
 def _copy_row(source: Any, row: int, target: Any, at: int) -> None:
     for column in range(target.shape[1]):
         target[at, column] = source[row, column]

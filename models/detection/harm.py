@@ -11,7 +11,7 @@ import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, State
 from brinell.models.expected.tolerances import DECIBEL, Tolerances, as_read
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 from brinell.models.numerics.side_by_side import Listed, listed
 
 _DEVIATIONS = 3.0
@@ -171,7 +171,7 @@ class Harm:
         self._flags[:] = state["flags"]
 
 
-@compiled
+@unallocating
 def _nearest(row: Floats, limits: Limits) -> int:
     nearest, least = 0, np.inf
     for normal in range(len(limits.centres) if len(limits.centres) > 1 else 0):
@@ -184,7 +184,7 @@ def _nearest(row: Floats, limits: Limits) -> int:
     return nearest
 
 
-@compiled
+@unallocating
 def _hold(row: Floats, centres: Floats, tracks: Floats, held: Floats) -> None:
     """Each feature's offset from normal, as a median of three rows, to ignore a knock."""
     earlier, last, recent = tracks[_EARLIER], tracks[_LAST], tracks[_RECENT]
@@ -197,7 +197,7 @@ def _hold(row: Floats, centres: Floats, tracks: Floats, held: Floats) -> None:
             earlier[i], last[i] = last[i], offset
 
 
-@compiled
+@unallocating
 def _lasting(
     held: Floats, limits: Floats, plan: Plan, span: range, smooth: Floats, harmed: bool
 ) -> tuple[float, float, int]:
@@ -223,7 +223,7 @@ def _lasting(
     return worst, now, leading
 
 
-@compiled
+@unallocating
 def _sudden(
     held: Floats,
     limits: tuple[Floats, Floats],

@@ -9,7 +9,7 @@ import numpy as np
 from brinell.core.quantities import Quantity, quantity_of
 from brinell.core.records import SECOND, Activity, Bools, Floats, Ints, Rows, State
 from brinell.models.numerics.column_map import ColumnMap
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 from brinell.models.numerics.side_by_side import Each, Listed, alone, listed
 from brinell.models.profile import Profile
 
@@ -112,7 +112,7 @@ class ContextHistory:
         self._list_arrays()
 
 
-@compiled
+@unallocating
 def _advance(row: Floats, gaps: Floats, weather: Bools, pulls: Floats, on: bool, gap: bool) -> None:
     for lag, pull in enumerate(pulls):
         for context in range(len(weather)):

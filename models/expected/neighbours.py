@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brinell.core.records import Bools, Floats
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 
 MAX_NEIGHBOURS = 64
 """A machine with more channels is judged on its contexts alone."""
@@ -73,7 +73,7 @@ def solve(model: Neighbours) -> None:
         weights[channel], model.deviations[1, channel] = 0, min(left, model.deviations[0, channel])
 
 
-@compiled
+@unallocating
 def explain(
     model: Neighbours, residuals: Floats, sound: Bools, channel: int
 ) -> tuple[float, float]:

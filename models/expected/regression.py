@@ -15,7 +15,7 @@ import numpy as np
 
 from brinell.core.records import Floats, Ints
 from brinell.models.expected.terms import FULL_SWING
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 from brinell.models.numerics.robust import robust_deviation
 
 _OUTLYING = 5.0
@@ -71,7 +71,7 @@ def fit(
     return Regression(coefficients, covariance, offsets, facts), residuals
 
 
-@compiled
+@unallocating
 def enter_recipe(model: Regression, place: int, number: int) -> float:
     """Returns its leverage. A place that another recipe had starts from nothing."""
     if model.recipes[place, _NUMBER] != number:
@@ -80,7 +80,7 @@ def enter_recipe(model: Regression, place: int, number: int) -> float:
     return float(1 / (model.recipes[place, _OBSERVATIONS] + 1 / FULL_SWING**2))
 
 
-@compiled
+@unallocating
 def predict(model: Regression, places: Ints, values: Floats, recipe: int, out: Floats) -> float:
     """Returns the leverage of the terms."""
     for feature in range(len(out)):
@@ -97,17 +97,17 @@ def predict(model: Regression, places: Ints, values: Floats, recipe: int, out: F
     return max(leverage, 0.0)
 
 
-@compiled
+@unallocating
 def pass_time(model: Regression, observations: float) -> None:
     model.covariance[_DRIFT, _DRIFT] += _WANDER * observations
 
 
-@compiled
+@unallocating
 def drift_of(model: Regression, feature: int) -> float:
     return float(model.coefficients[_DRIFT, feature])
 
 
-@compiled
+@unallocating
 def given_drift(model: Regression, places: Ints, values: Floats, leverage: float) -> float:
     """The leverage that would be left if the drift were known. More rows cannot lower the rest."""
     shared = 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from brinell.core.quantities import Quantity, per_kelvin, quantity_of
 from brinell.core.records import Bools, Floats, Ints
 from brinell.models.expected.history import LAGS, PER_CONTEXT, present
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 
 FULL_SWING = 30.0
 """The prior: a context that moves by its whole scale moves a feature by this many deviations."""
@@ -95,7 +95,7 @@ def room_for(terms: Terms) -> tuple[Ints, Floats]:
     return np.arange(count), np.empty(count)
 
 
-@compiled
+@unallocating
 def expand(history: Floats, terms: Terms, places: Ints, values: Floats) -> None:
     linear = len(terms.mix)
     for term, weights in enumerate(terms.mix):

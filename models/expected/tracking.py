@@ -14,7 +14,7 @@ from brinell.models.expected.history import GAP, UNREAD
 from brinell.models.expected.neighbours import Neighbours
 from brinell.models.expected.regression import Regression
 from brinell.models.expected.terms import Terms, expand, room_for
-from brinell.models.numerics.compiled import compiled
+from brinell.models.numerics.compiled import compiled, unallocating
 from brinell.models.numerics.side_by_side import Listed
 
 DRIFT_DEVIATIONS = 3.0
@@ -72,12 +72,12 @@ def start_tracks(channels: int) -> Floats:
     return np.zeros((_ALARM + 1, channels))
 
 
-@compiled
+@unallocating
 def _smooth(track: Floats, channel: int, ratio: float, pull: float) -> None:
     track[channel] += pull * (min(max(ratio, -_MOST_FOR_DRIFT), _MOST_FOR_DRIFT) - track[channel])
 
 
-@compiled
+@unallocating
 def _test_drift(
     drift: Drift,
     others: Neighbours,
@@ -131,7 +131,7 @@ def _learn(
         drift.pending[0] = 0
 
 
-@compiled
+@unallocating
 def _has_stepped(
     drift: Drift, fitted: Regression, errors: Floats, residuals: Floats, widening: float
 ) -> bool:
