@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 
 import numpy as np
 
@@ -16,8 +17,9 @@ CASES = {
 ENGINES = ("quix", "bytewax")
 _PEER_SHARE = 4
 """The peers take one message at a time, so a shorter backlog shows their rate as well."""
-_PACED_SECONDS = 60
-"""One whole period of Brinell's snapshots."""
+_PACED_SECONDS = 40
+"""Brinell takes a snapshot in each such time, which is 15 times as often as by default."""
+WITH_LOAD = SLOW | {"channels": SLOW["channels"] | {"c7": {"scale": rig.SCALE, "context": True}}}
 
 
 def throughput(reader, messages):
@@ -32,19 +34,21 @@ def throughput(reader, messages):
     return (cpu(reader.process) - before) / messages * 1e6
 
 
-def latency(reader, rate):
+def latency(reader, rate, seconds=_PACED_SECONDS):
     """The 99th percentile in ms, and the share of a core. Ours is a bucket's upper end."""
     line, messages, buckets = (
         reader.line,
-        int(rate * _PACED_SECONDS),
+        int(rate * seconds),
         "brinell_latency_seconds_bucket",
     )
     earlier, before = (
         reader.series(buckets) if isinstance(reader, Ours) else None,
         cpu(reader.process),
     )
+    began = time.monotonic()
     line.send(messages, rate)
-    busy = (cpu(reader.process) - before) / _PACED_SECONDS
+    assert time.monotonic() - began < 1.05 * seconds + 1, "the sender could not keep the pace"
+    busy = (cpu(reader.process) - before) / seconds
     catch_up(reader)
     if earlier is None:
         return np.quantile(
@@ -77,7 +81,7 @@ def compare(case):
         theirs = latency(peers[best], rate)
         rig.end(peers[best].process)
 
-        ours = Ours(Line(own, machines, sensor, features))
+        ours = Ours(Line(own, machines, sensor, features, snapshot_seconds=_PACED_SECONDS))
         cost = throughput(ours, messages)
         size, delay = megabytes(ours.process), latency(ours, rate)
     cells = [
@@ -86,7 +90,21 @@ def compare(case):
         f"{costs[best] / cost:.1f}",
     ]
     paced = [f"{rate:,.0f}/s", *("{:.0f} ms at {:.0%}".format(*each) for each in (delay, theirs))]
+    paced.append(f"{delay[1] / theirs[1]:.2f}")
     print(f"| {title} | {' | '.join(cells + paced)} |", flush=True)
+
+
+def fleet(sensor=SLOW, seconds=300, machines=10_000):
+    """Each machine sends 8 values a second. One snapshot falls within the time that is measured."""
+    with rig.rig() as own:
+        ours = Ours(line := Line(own, machines, sensor, snapshot_seconds=seconds))
+        line.send(machines, machines)
+        catch_up(ours)
+        line.send(5 * machines, machines)
+        p99, busy = latency(ours, machines, seconds)
+        kind = "with a context" if sensor is WITH_LOAD else "with no context"
+        size = f"{busy:.0%} of a core, {megabytes(ours.process):,.0f} MB"
+        print(f"\n{machines:,} machines at 1 Hz, {kind}: {size}, p99 {p99:.0f} ms", flush=True)
 
 
 def two_lines(messages=40_000):
@@ -112,10 +130,12 @@ def main(*names):
         "Paced at",
         "Brinell's p99",
         "The faster peer's",
+        "Share of its CPU",
     )
-    print(f"\n| On Kafka, for each message | {' | '.join(headings)} |\n|{'---|' * 8}")
-    for name in names or [*CASES, "lines"]:
-        two_lines() if name == "lines" else compare(name)
+    print(f"\n| On Kafka, for each message | {' | '.join(headings)} |\n|{'---|' * 9}")
+    others = {"lines": two_lines, "fleet": fleet, "contexts": lambda: fleet(WITH_LOAD)}
+    for name in names or [*CASES, *others]:
+        compare(name) if name in CASES else others[name]()
 
 
 if __name__ == "__main__":
