@@ -12,11 +12,9 @@ from brinell.core.outcomes import Outcome
 from brinell.flows.chain import assess, describe
 from brinell.flows.execution import execute
 from brinell.models.profile import Profiles
-from brinell.operators.bad_periods import Periods, withhold
+from brinell.operators.bad_periods import Periods
 from brinell.operators.join import Joined
-from brinell.operators.lstm import lstm
 from brinell.operators.training import Trainer
-from brinell.operators.verdicts import verdicts
 
 
 def replay(
@@ -38,13 +36,7 @@ def replay(
 
     with closing(Trainer(patient=True)) as trainer:
         messages = op.input("recordings", flow, source)
-        if any(bad_periods.values()):
-            rows = withhold("bad_periods", describe(messages, profiles), profiles, bad_periods)
-            outcomes = verdicts(
-                "verdicts", lstm("lstm", rows, profiles, trainer), profiles, trainer
-            )
-        else:
-            outcomes = assess(messages, profiles, trainer)
+        outcomes = assess(messages, profiles, trainer, bad_periods=bad_periods)
         op.output("results", outcomes, CallbackSink(write))
         execute(flow)
     if failures:

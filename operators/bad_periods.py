@@ -6,20 +6,12 @@ import numpy as np
 
 from brinell.core.actions import Reset
 from brinell.core.commands import Command
-from brinell.core.records import Activity, Bools, Rows, State
-from brinell.models.profile import Profile, Profiles
+from brinell.core.records import Activity, Bools, Rows
+from brinell.models.profile import Profile
 from brinell.operators.join import Joined
-from brinell.operators.keyed import Keyed, Step, per_machine
 
 Periods = dict[str, list[tuple[int, int]]]
 """By machine, each from its start up to its end."""
-
-
-def withhold(
-    step_id: str, up: Keyed[Joined], profiles: Profiles, periods: Periods
-) -> Keyed[Joined]:
-    """Their windows count as settling, and so teach nothing. After the warm-up they are judged."""
-    return per_machine(step_id, up, profiles, lambda p: _Withholding(p, periods.get(p.name, [])))
 
 
 def during(rows: Rows, periods: list[tuple[int, int]]) -> Bools:
@@ -35,7 +27,9 @@ def unjudged(rows: Rows, which: Bools) -> Rows:
     return replace(rows, activity=activity)
 
 
-class _Withholding(Step[Joined, Joined]):
+class Withholding:
+    """Their windows count as settling, and so teach nothing. After the warm-up they are judged."""
+
     def __init__(self, profile: Profile, periods: list[tuple[int, int]]) -> None:
         self._periods, self._warmup = periods, profile.machine.warmup_windows
         self._lead_channels = len(profile.machine.lead_sensor.signals)
@@ -55,6 +49,3 @@ class _Withholding(Step[Joined, Joined]):
         warming = np.cumsum(teaches) - teaches < self._to_learn
         self._to_learn = max(0, self._to_learn - int(teaches.sum()))
         return unjudged(rows, bad & warming)
-
-    def snapshot(self) -> State:
-        return {"to_learn": self._to_learn}

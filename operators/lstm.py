@@ -14,22 +14,13 @@ from brinell.models.forecast.lstm import forecast_each, forecaster
 from brinell.models.numerics.column_map import ColumnMap
 from brinell.models.numerics.sampling import WarmupSample
 from brinell.models.numerics.side_by_side import Listed, stack_of_one
-from brinell.models.profile import Profile, Profiles
+from brinell.models.profile import Profile
 from brinell.models.profile.edit import Edit
 from brinell.models.reset_undo import ResetUndo
 from brinell.operators.join import Joined
-from brinell.operators.keyed import Keyed, PassThrough, per_machine
 from brinell.operators.training import Trainer, TrainingStep
 
 SAMPLE_WINDOWS = 512
-
-
-def lstm(
-    step_id: str, up: Keyed[Joined], profiles: Profiles, trainer: Trainer
-) -> Keyed[Forecasted | PassThrough]:
-    return per_machine(
-        step_id, up, profiles, lambda each: Forecasting(each, trainer, len(profiles))
-    )
 
 
 class Forecasting(TrainingStep):

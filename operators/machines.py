@@ -17,6 +17,7 @@ from brinell.core.compressed import Compressed
 from brinell.core.outcomes import Outcome
 from brinell.core.records import Block, Features, Message, Receipt, State
 from brinell.models.profile import Profiles
+from brinell.operators.bad_periods import Periods, Withholding
 from brinell.operators.cohort import Arrival, Cohort, cohort_key
 from brinell.operators.isolation import Isolation
 from brinell.operators.keyed import SNAPSHOT, Keyed
@@ -29,10 +30,15 @@ log = logging.getLogger(__name__)
 
 
 def machines(
-    step_id: str, up: Keyed[Message], profiles: Profiles, trainer: Trainer, live: bool
+    step_id: str,
+    up: Keyed[Message],
+    profiles: Profiles,
+    trainer: Trainer,
+    live: bool,
+    bad_periods: Periods,
 ) -> Keyed[Outcome]:
-    """`step_id` is a stored name. See `flows.chain.assess` for `live`."""
-    worker = _Worker(profiles, trainer, live)
+    """`step_id` is a stored name. See `flows.chain.assess` for the rest."""
+    worker = _Worker(profiles, trainer, live, bad_periods)
     found = op.stateful_batch(step_id, up, lambda saved: _Machine(worker, saved))
     return op.flat_map_batch(f"{step_id}_together", found, _run_rounds)
 
@@ -67,15 +73,20 @@ def _run_rounds(items: list[tuple[str, Any]]) -> list[tuple[str, Outcome]]:
 class _Worker(threading.local):
     """What the machines of one Bytewax worker share."""
 
-    def __init__(self, profiles: Profiles, trainer: Trainer, live: bool) -> None:
+    def __init__(
+        self, profiles: Profiles, trainer: Trainer, live: bool, bad_periods: Periods
+    ) -> None:
         self.profiles, self.live, self._trainer = profiles, live, trainer
         self._isolations = {name: Isolation(name, live) for name in STEPS}
+        self._bad_periods = bad_periods
         self._cohorts: dict[str, Cohort] = {}
         self.round: _Round | None = None
 
     def start(self, machine: str, saved: State) -> Steps:
         profile, count = self.profiles[machine], len(self.profiles)
-        return Steps(profile, self._trainer, count, self._isolations, saved)
+        periods = self._bad_periods.get(machine)
+        withholding = Withholding(profile, periods) if periods else None
+        return Steps(profile, self._trainer, count, self._isolations, saved, withholding)
 
     def cohort_of(self, steps: Steps) -> Cohort:
         if (key := cohort_key(steps.profile)) not in self._cohorts:

@@ -5,6 +5,7 @@ from typing import Any
 
 from brinell.core.records import State
 from brinell.models.profile import Profile
+from brinell.operators.bad_periods import Withholding
 from brinell.operators.features import Extracting
 from brinell.operators.isolation import Isolation
 from brinell.operators.join import Joining
@@ -26,11 +27,12 @@ class Steps:
         machines: int,
         isolations: dict[str, Isolation],
         saved: State,
+        withholding: Withholding | None = None,
     ) -> None:
         def shell(name: str, make: Callable[[Profile], S]) -> Shell[S]:
             return Shell(profile, make, isolations[name], saved.get(name))
 
-        self.profile = profile
+        self.profile, self._withholding = profile, withholding
         self.windows = shell("windows", Windowing)
         self.features = shell("features", Extracting)
         self.join = shell("join", Joining)
@@ -38,7 +40,8 @@ class Steps:
         self.verdicts = shell("verdicts", lambda each: Judging(each, trainer, machines))
 
     def describe(self, messages: list[Any]) -> list[Any]:
-        return self.join.process(self.features.process(self.windows.process(messages)))
+        rows = self.join.process(self.features.process(self.windows.process(messages)))
+        return self._withholding.process(rows) if self._withholding else rows
 
     def judge(self, rows: list[Any]) -> list[Any]:
         """With no rows, it goes on with any that waited for a training."""

@@ -10,27 +10,17 @@ from brinell.core.records import Forecasted, Receipt, Segment, Spectra, State
 from brinell.models.commands import CommandHandler, refusal
 from brinell.models.detection.carry_over.monitor import carry_monitor, restart_monitor
 from brinell.models.monitor import MachineMonitor
-from brinell.models.profile import Profile, Profiles
+from brinell.models.profile import Profile
 from brinell.models.profile.edit import Edit, NotCarriedError
-from brinell.operators.keyed import Keyed, PassThrough, per_machine
 from brinell.operators.training import Trainer, TrainingStep
 
 Item = Forecasted | Command | Event | Segment | Spectra
 
 
-def verdicts(
-    step_id: str,
-    up: Keyed[Forecasted | PassThrough],
-    profiles: Profiles,
-    trainer: Trainer,
-) -> Keyed[Outcome]:
-    """Each batch of windows and its events. A resume and a command give the machine's state."""
-    return per_machine(step_id, up, profiles, lambda each: Judging(each, trainer, len(profiles)))
-
-
 class Judging(TrainingStep):
-    """An item that may fit a model is handled on the trainer's thread, and later items wait.
+    """Gives each batch of windows and its events. A resume and a command give the machine's state.
 
+    An item that may fit a model is handled on the trainer's thread, and later items wait.
     Meanwhile a snapshot holds the state from before it, with the item still to come.
     """
 
