@@ -123,7 +123,7 @@ class Line:
 
     def suffer(self, fault):
         wait_for(self._running, "the monitor", 120)
-        time.sleep(self.random.uniform(0, 1.5))  # Snapshots are a second apart.
+        time.sleep(self.random.uniform(0, 1.2))
         self.done[fault] += 1
         getattr(self, fault)()
         self.revive()
@@ -205,10 +205,11 @@ class Line:
         self._clock.step(-3600)
 
     def edit_plant(self):
-        """A machine comes or goes, a limit changes, and so do the channels of one machine."""
+        """A machine comes or goes, limits change, and so do the channels of one machine."""
         self._monitor.stop()
         tables = tomllib.loads(self.plant.read_text())
         tables["retention"] = EXACT | {"days": self.random.randint(1, 99)}
+        tables["snapshot_seconds"] = self.random.choice([1, 5, 600])
         machines = tables["lines"]["a"]["machines"]
         if not machines.pop("spare", None):
             absent = {"bus": "b", "device_id": 9, "rate": 0.1, "channels": {"t": {"address": 0}}}

@@ -23,7 +23,7 @@ EVERYWHERE = [
 ON_KAFKA = ["kill_gateway", "restart_broker", "corrupt"]
 ON_ONE_BOX = ["clock_leaps_ahead", "clock_steps_back", "edit_plant"]
 """The full form has these on Kafka too."""
-WITHOUT_RESTART = 4 * ["command"] + 3 * ["freeze_monitor", "freeze_devices"]
+WITHOUT_RESTART = 7 * ["command"] + 4 * ["freeze_monitor", "freeze_devices"]
 """Only in the full form."""
 
 
@@ -34,7 +34,7 @@ def plan(line):
         faults.remove("fill_disk")
     if FULL:
         faults += WITHOUT_RESTART
-        faults = 5 * faults + ["long_outage"] if line.kafka else 8 * faults
+        faults = 4 * [*faults, "corrupt"] + ["long_outage"] if line.kafka else 6 * faults
     line.random.shuffle(faults)
     first, count = len(faults) // 3, len(faults) // (6 if FULL else 3)
     cluster = ["rescale", "kill_monitor", *faults[first : first + count], "rescale"]
