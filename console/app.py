@@ -237,6 +237,11 @@ def _add_commands(
         asked = asked.model_copy(update={"who": access.user(request) or asked.who})
         return await outcome(await run_in_threadpool(command_service.take, asked))
 
+    @app.post("/api/flush")
+    def flush() -> Response:
+        views.store.flush()
+        return JSONResponse({})
+
     @app.get("/api/command")
     def logged(number: Annotated[int, Query(ge=0, lt=2**62)]) -> Response:
         return JSONResponse(look_up(number))

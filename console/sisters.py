@@ -27,10 +27,11 @@ def sisters_of(live_status: LiveStatus, name: str) -> list[str]:
 
 def overlaid(views: Views, name: str, series: int, period: Period) -> State | None:
     trend, shown, levels = views.trend(name, series), [], dict[str, Floats]()
-    with views.reading(name) as store:
+    machines = name, *sisters_of(views.live_status, name)
+    with views.reading(*machines) as store:
         if not (stored := store.span(name)):
             return None
-        for machine in (name, *sisters_of(views.live_status, name)):
+        for machine in machines:
             profile = views.live_status.profile(machine)
             shape, channel = Shape.of(profile), profile.layout.channel_of[trend.column]
             records = store.timeline(machine, shape, period.within(stored), _POINTS)

@@ -68,9 +68,10 @@ class Views:
     evidence: Path
 
     @contextmanager
-    def reading(self, machine: str | None = None) -> Iterator[StoreReader]:
-        if machine:
-            self.store.flush(self.live_status.profile(machine).name)
+    def reading(self, *machines: str) -> Iterator[StoreReader]:
+        """With the windows of these machines that were still held in memory."""
+        if machines:
+            self.store.flush(*(self.live_status.profile(each).name for each in machines))
         with reading_store(self.store.database.path) as store:
             yield store
 

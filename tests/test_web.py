@@ -77,6 +77,8 @@ def test_commands_from_a_shell_and_what_another_site_cannot_do(start, tmp_path):
     wait_for(lambda: (metric(port, "brinell_level", channel="oil") or 0) > 66.5, "the full fault")
     settled = metric(port, "brinell_windows_total") + 50
     wait_for(lambda: metric(port, "brinell_windows_total") > settled, "the last escalation")
+    exported = brinell("export", plant, "--out", tmp_path / "live.csv", check=True)
+    assert int(exported.stdout.split()[1].replace(",", "")) > settled, exported.stderr
     assert "16 hexadecimal" in brinell("ack", ODD, "--plant", plant, "--incident", "x").stderr
     assert "Command 1: shift B acknowledged" in tell("ack")
     assert metric(port, "brinell_acknowledged", machine=ODD) == 1

@@ -12,7 +12,7 @@ import httpx
 from brinell.connectors.plant_file import load_plant
 from brinell.connectors.web.guard import MAX_UPLOAD, UPLOAD_PATH, is_loopback
 from brinell.core.errors import InputError
-from brinell.core.settings.plant import MONITOR_PORT
+from brinell.core.settings.plant import MONITOR_PORT, Plant
 from brinell.core.settings.schema import seconds
 from brinell.runtime.serving import read_token
 
@@ -59,6 +59,25 @@ class Client:
             raise InputError(answer.get("error", reply.reason_phrase))
         waiting = "It is logged, and applies once the monitor has caught up"
         print(f"Command {answer['number']}: {answer['outcome'] or waiting}")
+
+
+def flush_store(plant: Plant, line: str) -> str:
+    """Have a running monitor store the windows that it holds. Gives why it did not, or nothing."""
+    if not (noted := plant.state / line / "address").exists():
+        return ""
+    try:
+        token, url = read_token(plant), f"{noted.read_text().strip()}/api/flush"
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        httpx.post(url, json={}, headers=headers, timeout=60, trust_env=False).raise_for_status()
+    except httpx.ConnectError:
+        pass  # It is not running, and stored them as it stopped.
+    except httpx.HTTPStatusError as error:
+        return f"its monitor answers with {error.response.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return "its monitor does not answer"
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def _post_until_answered(url: httpx.URL, **request: Any) -> httpx.Response:

@@ -1,9 +1,10 @@
 """brinell export"""
 
+import sys
 from datetime import datetime
 from pathlib import Path
 
-from brinell.cli.people.client import in_utc
+from brinell.cli.people.client import flush_store, in_utc
 from brinell.connectors.files import replacing
 from brinell.connectors.outputs.claims import claim
 from brinell.connectors.plant_file import load_plant
@@ -41,6 +42,8 @@ def export(
     if out.exists() and out.resolve().is_relative_to((plant.state / line).resolve()):
         raise InputError(f"{out} is part of the line's state: write the results elsewhere")
     claim([out], [path], force)
+    if not conditions and (problem := flush_store(plant, line)):
+        print(f"The last minutes may be missing: {problem}", file=sys.stderr)
     with replacing(out) as partial, reading_store(plant.state / line / "store.sqlite") as store:
         if machine and conditions:
             partial.write_bytes(label_history.for_a_sister(store, machine))
