@@ -48,6 +48,12 @@ _CUT_OFF = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap((p
 })"""  # noqa: E501
 
 
+_CROWDED = """() => [...document.querySelectorAll(".xtick text")].filter((text) => {
+  const next = text.parentNode.nextElementSibling?.querySelector("text");
+  return next && !/rotate/.test(text.getAttribute("transform")) && text.getBoundingClientRect().right > next.getBoundingClientRect().left;
+}).map((text) => text.textContent)"""  # noqa: E501
+
+
 @contextmanager
 def chromium():
     """Gives a function that opens a page. No page may raise, show a dialog or leave loopback."""
@@ -79,6 +85,7 @@ def look(page, name):
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{width}.png", full_page=True)
         assert page.evaluate(_CUT_OFF) == []
+        assert page.evaluate(_CROWDED) == []
 
 
 def row(page, machine):
@@ -102,7 +109,7 @@ class ServedLine(ExitStack):
         self._codec, self._items, self.backlog = Codec(self._profiles), [], threading.RLock()
         self._played = dict.fromkeys(self._profiles, time.time_ns() - 600 * SECOND)
         self.status, self.port = LiveStatus(name, self._profiles), free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url, self._position = f"http://127.0.0.1:{self.port}", 0
         store = StoreWriter(folder / "store.sqlite", self._profiles, Retention())
         self._store = self.enter_context(closing(store))
         self._spool = self.enter_context(closing(Spool(folder / "spool.sqlite", 100)))
@@ -143,9 +150,9 @@ class ServedLine(ExitStack):
                 self._judge()
 
     def _judge(self):
-        if not (entries := self._spool.read(0, 2**30)):
+        if not (entries := self._spool.read(self._position, 2**30)):
             return
-        self._spool.discard_through(entries[-1][0])
+        self._position = entries[-1][0]
         messages = [self._codec.decode(each[2]) for each in entries]
         for message in messages:
             self.recorder.hear(message)
