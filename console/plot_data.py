@@ -8,6 +8,7 @@ from scipy.ndimage import median_filter
 
 from brinell.console.trends import Trend
 from brinell.core.records import SECOND, Floats, State
+from brinell.models.analyses.diagnosis.tones import GROWN
 from brinell.models.analyses.prognosis.wear import STAGE, WEAR
 from brinell.models.features.layout import Layout
 from brinell.models.numerics.spectrum import amplitude_spectrum
@@ -46,6 +47,9 @@ def series(
         if np.isfinite(centre).any():
             edges = np.maximum(centre - margin, least), centre, centre + margin
             shown["expected"] = [numbers(edge, 7) for edge in edges]
+    elif trend.is_fault_line:
+        known = np.where(np.isfinite(stored) & ~points["warmup"], 1.0, np.nan)
+        shown["expected"] = [numbers(known * edge, 7) for edge in (1 / GROWN, 1, GROWN)]
     else:
         ranges = np.full((len(stored), 3), np.nan)
         for baseline_id, values in normal.items():

@@ -8,7 +8,6 @@ from brinell.connectors.store.schema import Records, Shape
 from brinell.core.records import Floats, State
 from brinell.core.settings.plant import MIN_WARMUP
 from brinell.models.advisory.reasons import title
-from brinell.models.analyses.diagnosis.tones import GROWN
 from brinell.models.analyses.diagnosis.trends import LINES
 from brinell.models.analyses.iso_zones import ZONES, velocity_columns
 from brinell.models.analyses.registry import measures
@@ -36,6 +35,10 @@ class Trend:
     limits: dict[str, float]
     measure: str = ""
     """An analysis's measure, such as a fault line, that is read in place of the column."""
+
+    @property
+    def is_fault_line(self) -> bool:
+        return any(self.measure == each.name for each in LINES.values())
 
     def stored(self, shape: Shape, records: Records) -> Floats:
         if not self.measure:
@@ -85,7 +88,6 @@ def trends_of(profile: Profile) -> list[Trend]:
                 limits | (zones if index in zoned else {}),
             )
         )
-    grown = {each.name: {"Grown": GROWN} for each in LINES.values()}
     found += [
         Trend(
             0,
@@ -96,7 +98,7 @@ def trends_of(profile: Profile) -> list[Trend]:
             False,
             False,
             None,
-            grown.get(each.name, {}),
+            {},
             each.name,
         )
         for each in measures(profile)

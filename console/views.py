@@ -139,7 +139,7 @@ class Views:
             normal = {
                 each: _normal_values(store, profile, trend, each, commands)
                 for each in set(baselines)
-                if each is not None and trend.expected is None
+                if each is not None and trend.expected is None and not trend.is_fault_line
             }
         if not len(records):
             return None

@@ -268,6 +268,6 @@ def test_a_fault_line_is_trended(new_page, tmp_path):
         shown = [each["y"] for name, each in traces(plot).items() if name.startswith("Cond")]
         heights = np.concatenate(shown).astype(float)
         assert (np.nanmin(heights), np.nanmax(heights)) == pytest.approx((1, 3), rel=0.15)
-        assert {"Normal range", "Grown: 2"} <= traces(plot).keys()
+        assert set(traces(plot)["Expected"]["y"]) == {0.5, 2, None}
         look(page, "fault-line")
         page.close()

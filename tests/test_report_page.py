@@ -114,7 +114,7 @@ def test_each_machine_opens_on_what_its_incident_blames(page):
     levels = [y for name, each in shown.items() if name.startswith("Cond") for y in each["y"]]
     assert max(levels) == pytest.approx(0.1 / 2**0.5, rel=0.1)
     assert any(name.startswith("Normal at the incident") for name in shown)
-    band = [each for each in shown["Normal range"]["y"] if each is not None]
+    band = [each for each in shown["Learned as normal"]["y"] if each is not None]
     assert min(band) < np.quantile(levels, 0.3) < max(band) < max(levels) / 10
     look(page, "report")
     whining.get_by_role("link", name="All machines").click()

@@ -48,10 +48,8 @@ class Recorder:
         self._recent: dict[str, Record] = {}
         machines = {name: entry.profile.machine for name, entry in live_status.entries.items()}
         names = [name for name, machine in machines.items() if vibration_channels(machine)]
-        self._interval, first = (
-            max(_INTERVAL, _SPACING * len(names)),
-            time.monotonic() + _FIRST_AFTER,
-        )
+        self._interval = max(_INTERVAL, _SPACING * len(names))
+        first = time.monotonic() + _FIRST_AFTER
         self._due = [(first + _SPACING * place, name) for place, name in enumerate(names)]
         # A capture is taken at start-up, and the next may be hours away.
         for name in [name for name in names if machines[name].lead_sensor.capture][:_AT_START]:

@@ -68,9 +68,17 @@ function legendHeight(element, suffix = "") {
   return 12 + Number(element.querySelector(`.legend${suffix} .bg`)?.getAttribute("height") ?? 29);
 }
 
+// Left to itself, Plotly sets times so close on a phone that they run together.
+function withRoomForDates(element, axis) {
+  return { ...structuredClone(axis), nticks: Math.ceil(element.clientWidth / 130) };
+}
+
 function plotSimply(element, traces, xaxis, yaxis, more = {}) {
   const layout = { showlegend: true, legend: { ...LEGEND, y: 1 }, xaxis: { ...AXIS, ...xaxis }, yaxis: { ...AXIS, ...yaxis }, uirevision: 1, ...more };
-  draw(element, traces, layout, () => ({ margin: { t: legendHeight(element), r: 16, b: 40, l: 56 } }));
+  draw(element, traces, layout, () => ({
+    margin: { t: legendHeight(element), r: 16, b: 40, l: 56 },
+    ...(xaxis.type === "date" && { xaxis: withRoomForDates(element, layout.xaxis) }),
+  }));
 }
 
 function plotProjection(element, { codes, stages, names }) {

@@ -47,7 +47,7 @@ function limitTraces(data, series) {
     x: [data.time[0], data.time.at(-1)], y: [value, value], name: `${name} ${value}`, mode: "lines", hoverinfo: "name",
     line: { color, dash, width: 1.2 }, visible: (value > low - reach && value < high + reach) || "legendonly",
   });
-  const colors = { "Zone B": "#17663a", "Zone C": "#b87a00", Grown: "#b87a00" };
+  const colors = { "Zone B": "#17663a", "Zone C": "#b87a00" };
   const limits = Object.entries(series.limits).map(([name, value]) => level(`${name}:`, value, colors[name] ?? ALARM, "dash"));
   return series.normal === undefined ? limits : [level("Normal at the incident:", series.normal, "#17663a", "solid"), ...limits];
 }
@@ -76,7 +76,7 @@ function expectedTraces(data, { expected, normal_range }) {
       stretch = [];
     }
   });
-  return [{ ...outline, name: expected ? "Expected" : "Normal range", mode: "lines", fill: "toself", fillcolor: "#17663a30", line: { color: "#17663a50", width: 0.5 }, hoverinfo: "skip" }];
+  return [{ ...outline, name: expected ? "Expected" : "Learned as normal", mode: "lines", fill: "toself", fillcolor: "#17663a30", line: { color: "#17663a50", width: 0.5 }, hoverinfo: "skip" }];
 }
 
 function logMarks(data, top) {
@@ -191,7 +191,7 @@ function plotMachine(element, given, chosen, { zone = UTC, period = "all", range
   const fitted = () => {
     const legends = suffixes.map((suffix) => legendHeight(element, suffix));
     const height = legends.reduce((sum, each) => sum + each + PANEL_HEIGHT, 0);
-    const parts = { height: height + layout.margin.b };
+    const parts = { height: height + layout.margin.b, xaxis: withRoomForDates(element, layout.xaxis) };
     let bottom = height;
     suffixes.forEach((suffix, row) => {
       bottom -= legends[row] + PANEL_HEIGHT;
