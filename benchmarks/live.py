@@ -2,11 +2,15 @@
 
 import re
 import sys
+import threading
 import time
+from contextlib import contextmanager
 
 import numpy as np
 
 import rig
+from brinell.runtime.service import in_thread
+from processes import fetch
 from rig import SLOW, Line, Ours, Peer, catch_up, cpu, megabytes, paused, waveform
 
 CASES = {
@@ -19,6 +23,7 @@ _PEER_SHARE = 4
 """The peers take one message at a time, so a shorter backlog shows their rate as well."""
 _PACED_SECONDS = 40
 """Brinell takes a snapshot in each such time, which is 15 times as often as by default."""
+_SCRAPE_SECONDS = 15
 WITH_LOAD = SLOW | {"channels": SLOW["channels"] | {"c7": {"scale": rig.SCALE, "context": True}}}
 
 
@@ -34,6 +39,18 @@ def throughput(reader, messages):
     return (cpu(reader.process) - before) / messages * 1e6
 
 
+@contextmanager
+def scraped(reader):
+    """As by Prometheus. The peers have no metrics."""
+
+    def scrape():
+        while isinstance(reader, Ours) and not done.wait(_SCRAPE_SECONDS):
+            fetch(reader.line.port, "/metrics")
+
+    with in_thread(scrape, done := threading.Event()):
+        yield
+
+
 def latency(reader, rate, seconds=_PACED_SECONDS):
     """The 99th percentile in ms, and the share of a core. Ours is a bucket's upper end."""
     line, messages, buckets = (
@@ -46,7 +63,8 @@ def latency(reader, rate, seconds=_PACED_SECONDS):
         cpu(reader.process),
     )
     began = time.monotonic()
-    line.send(messages, rate)
+    with scraped(reader):
+        line.send(messages, rate)
     assert time.monotonic() - began < 1.05 * seconds + 1, "the sender could not keep the pace"
     busy = (cpu(reader.process) - before) / seconds
     catch_up(reader)
