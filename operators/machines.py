@@ -98,7 +98,7 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
     """Bytewax does not pass the key, so the snapshot or the first message names the machine."""
 
     def __init__(self, worker: _Worker, saved: State | None) -> None:
-        self._worker, self._dormant = worker, saved
+        self._worker, self._dormant, self._may_join = worker, saved, worker.live
         self._steps: Steps | None = None
         self._cohort: Cohort | None = None
         self._place: int | None = None
@@ -115,12 +115,10 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
     def on_batch(self, values: list[Any]) -> tuple[Sequence[Any], bool]:
         if self._round:
             self._round.run()
+        steps = self._steps = self._steps or self._worker.start(values[0].machine, {})
         receipts = [values.pop()] if type(values[-1]) is Receipt else []
         cohort, place = self._cohort, self._place
         if not cohort or place is None or cohort.has_failed or {*map(type, values)} - _OF_WINDOWS:
-            steps = self._steps = self._steps or self._worker.start(
-                (values + receipts)[0].machine, {}
-            )
             return self._alone(steps, steps.describe(values)) + receipts, self.RETAIN
         if not values:
             return receipts, self.RETAIN
@@ -136,9 +134,13 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
         outcomes, self._place = steps.judge(rows), None
         # A round that is open is ahead of these outcomes, so this machine must not join it.
         self._round = self._worker.round
-        if self._worker.live and steps.has_learned:
-            self._cohort = self._cohort or self._worker.cohort_of(steps)
-            self._place = self._cohort.put(steps)
+        if self._may_join and steps.has_learned:
+            try:
+                self._cohort = self._cohort or self._worker.cohort_of(steps)
+                self._place = self._cohort.put(steps)
+            except Exception:  # Alone it is only slower.
+                log.exception("%s cannot be judged with the others", steps.profile.name)
+                self._may_join = False
         return outcomes
 
     def on_notify(self) -> tuple[Sequence[Any], bool]:

@@ -174,6 +174,13 @@ def test_after_an_exception_that_is_no_one_machines_they_go_on_alone(monkeypatch
     assert all(len(run.column(lambda each: each.warmup, name)) > WINDOWS - 20 for name in NAMES)
 
 
+def test_a_machine_that_cannot_join_its_cohort_is_judged_alone(monkeypatch, stacked):
+    sent, machines = line("slow")
+    monkeypatch.setattr(MonitorsTogether, "put", lambda *_: 1 / 0)
+    assert_same(run_flow(sent, *machines, batch=9, live=True), run_flow(sent, *machines))
+    assert not stacked
+
+
 def test_only_settings_that_bear_on_a_verdict_part_two_machines():
     def key(channel=(), **settings):
         sensor = {"rate": 1, "channels": {"a": dict(channel)}}
