@@ -21,7 +21,7 @@ from brinell.operators.steps import Steps
 
 _CHUNK_SAMPLES = 2**17
 """Joined at a time, so that they stay in the cache until their features are worked out."""
-_WITHOUT_EFFECT = {"sensors", "model", "criticality", "simulate"}
+_EACH_ITS_OWN = {"sensors", "model", "criticality", "simulate", "rpm", "shafts", "bearings"}
 _OF_A_SENSOR = Sensor.model_fields.keys() - {"channels", "bus", "tags"}
 _OF_A_CHANNEL = Channel.model_fields.keys() - {"missing", "field", "tag"}
 
@@ -30,7 +30,8 @@ Arrival = tuple[int, list[Any]]
 
 
 def cohort_key(profile: Profile) -> str:
-    """Every setting but where a machine's data comes from, and which model it starts with."""
+    """Every setting but those that the shared steps never read, such as addresses."""
+    machine = profile.machine
     sensors = [
         (
             name,
@@ -41,10 +42,11 @@ def cohort_key(profile: Profile) -> str:
                 for key, each in sensor.channels.items()
             ],
         )
-        for name, sensor in profile.machine.ordered_sensors.items()
+        for name, sensor in machine.ordered_sensors.items()
     ]
-    asked_for_iso = "iso" in profile.machine.model_fields_set
-    return repr((profile.machine.model_dump(exclude=_WITHOUT_EFFECT), sensors, asked_for_iso))
+    speed = machine.rpm if isinstance(machine.rpm, str) else bool(machine.rpm)
+    asked_for_iso = "iso" in machine.model_fields_set
+    return repr((machine.model_dump(exclude=_EACH_ITS_OWN), sensors, speed, asked_for_iso))
 
 
 class Cohort:

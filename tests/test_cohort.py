@@ -27,7 +27,7 @@ SLOW = {"rate": 1, "channels": LEVELS}
 LOADED = {"rate": 1, "channels": LEVELS | {"amps": {"context": True}}}
 OIL = {"rate": 1, "channels": {"oil": {"unit": "degC"}}}
 KINDS = {
-    "waveform": {"lstm": {"handover": 2}, "rpm": 1878},
+    "waveform": {"lstm": {"handover": 2}},
     "features": {"lstm": {"handover": 2}},
     "unaligned": {},
     "slow": {"sensors": {"s": SLOW}, "running": {"channel": "amps", "above": 1}, "settle": "3s"},
@@ -81,7 +81,9 @@ def messages_of(kind, machine, rng):
 
 def line(kind, seed=0):
     """Faults, dead sensors, stops, lost and repeated messages, and a command."""
-    rng, machines = np.random.default_rng(seed), [profile(name, **KINDS[kind]) for name in NAMES]
+    rng, speeds = np.random.default_rng(seed), [1878, 1500, 1878, 939]
+    own = [{"rpm": rpm} if kind == "waveform" else {} for rpm in speeds]
+    machines = [profile(name, **KINDS[kind], **more) for name, more in zip(NAMES, own, strict=True)]
     sent, numbers = [], defaultdict(lambda: count(1))
     for each in (m for machine in machines for m in messages_of(kind, machine, rng)):
         numbered = replace(each, origin=1, sequence=next(numbers[each.machine, each.sensor]))
@@ -187,6 +189,7 @@ def test_only_settings_that_bear_on_a_verdict_part_two_machines():
         return cohort_key(profile(**{"sensors": {"s": sensor}} | settings))
 
     assert key() == key({"tag": "TI-204"}, criticality="high")
+    assert key(rpm=900) == key(rpm=1500)
     others = key({"max": 3}), key({"unit": "A"}), key({"scale": 2}), key(warmup=200), key(rpm=900)
     assert len({key(), *others}) == 6
 

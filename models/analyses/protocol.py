@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brinell.core.outcomes import Assessed, Event, MachineState, RowEvents
-from brinell.core.records import Arrays, Bools, Rows, Segment, Spectra, State
+from brinell.core.records import Arrays, Bools, Floats, Rows, Segment, Spectra, State
+from brinell.models.features.shaft import rpm_of
 from brinell.models.numerics.side_by_side import Each, Listed, alone
 from brinell.models.profile import Profile
 
@@ -151,3 +152,12 @@ class StackedAnalysis(Analysis):
 
     def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
         raise NotImplementedError
+
+    def speeds(self, rows: Rows, each: Each[Self]) -> Floats:
+        """The rpm in each window. Machines of one cohort may differ in a speed that is fixed."""
+        machine = self.profile.machine
+        if isinstance(machine.rpm, float):
+            return np.repeat(
+                [part.profile.machine.rpm or 0 for part in each.parts], each.stack.counts
+            )
+        return rpm_of(machine, self.profile.layout, rows)

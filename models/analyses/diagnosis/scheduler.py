@@ -88,7 +88,7 @@ class Diagnosis(StackedAnalysis):
 
     def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
         """It only notes the speed, for spectra that a gateway sends."""
-        speeds = rpm_of(self.profile.machine, self.profile.layout, assessed.rows)
+        speeds = self.speeds(assessed.rows, each)
         for part, rpm in zip(each.parts, speeds[each.stack.stops - 1].tolist(), strict=True):
             part._rpm = rpm
         return Findings()

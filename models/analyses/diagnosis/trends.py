@@ -13,7 +13,6 @@ from brinell.models.analyses.diagnosis.survey import LEAST_SAMPLES, LEAST_TURNS,
 from brinell.models.analyses.diagnosis.tones import GROWN
 from brinell.models.analyses.diagnosis.verdict import SAME_SPEED
 from brinell.models.analyses.protocol import Findings, Gauge, Measure, StackedAnalysis
-from brinell.models.features.shaft import rpm_of
 from brinell.models.numerics.side_by_side import Each
 from brinell.models.profile import Profile
 
@@ -71,8 +70,7 @@ class LineTrends(StackedAnalysis):
 
     def measure_each(self, assessed: Assessed, each: Each[Self]) -> Findings:
         rows, stack = assessed.rows, each.stack
-        speeds = rpm_of(self.profile.machine, self.profile.layout, rows)
-        facts = speeds, rows.running, assessed.verdicts.alarm, assessed.warmup < 1
+        facts = self.speeds(rows, each), rows.running, assessed.verdicts.alarm, assessed.warmup < 1
         ratios = np.array([part._ratios for part in each.parts]).repeat(stack.counts, axis=0)
         lasts = zip(*(column[stack.stops - 1].tolist() for column in facts), strict=True)
         counts = stack.counts.tolist()
