@@ -3,19 +3,25 @@
 import time
 from contextlib import closing
 from dataclasses import replace
+from threading import Event as Flag
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.spectra import archive
+from brinell.connectors.spectra import recorder as recording
 from brinell.connectors.spectra.record import Gathering
 from brinell.core.records import SECOND, Block
 from brinell.core.settings.retention import Retention
 from brinell.models.acquisition.windows import Cutter
 from brinell.models.analyses.diagnosis.gateway import Surveyor
 from brinell.models.analyses.vibration_views import from_samples
+from brinell.runtime.service import in_thread
+from processes import wait_for
 from support import blocks, profile, waveform
 
 RATE, HOUR = 8192, 3600 * SECOND
@@ -99,6 +105,31 @@ def test_counts_are_scaled_and_the_speed_is_that_of_another_sensor():
     record = gathered(own, [capture, Block("m", "drive", 0, np.array([[2400]], np.int16))])
     assert record.rpm == 1200
     assert peak(record.views("x")["acceleration"]) == pytest.approx((25, 0.1), rel=0.2)
+
+
+def test_a_spectrum_is_kept_each_hour_and_no_more_for_a_restart(tmp_path, monkeypatch):
+    ahead, clocks = [0], SimpleNamespace()
+    clocks.monotonic, clocks.time_ns = lambda: ahead[0], lambda: began + ahead[0] * SECOND
+    monkeypatch.setattr(recording, "time", clocks)
+    began, status = time.time_ns(), LiveStatus("a", {"m": machine(rpm=1500)})
+
+    def kept_after(recorder, seconds):
+        ahead[0] += seconds
+        wait_for(lambda: recorder.is_recording("m"), "it to be due")
+        ahead[0] += 100
+        for block in numbered(SIGNAL):
+            recorder.hear(replace(block, time=block.time + clocks.time_ns()))
+        wait_for(lambda: not recorder.is_recording("m"), "the record")
+        return len(recorder.archive.spectra("m", "x", "velocity", 0, 99))
+
+    with closing(archive.Archive(tmp_path, Retention(), 1)) as store:
+        recorder, stop = recording.Recorder(status, store), Flag()
+        with in_thread(lambda: recorder.run(stop), stop):
+            assert [kept_after(recorder, each) for each in (10, 3500, 3500)] == [1, 2, 3]
+        restarted = recording.Recorder(status, store)
+        ahead[0] += 10
+        restarted.ask_for_those_due()
+        assert not restarted.wanted
 
 
 def test_the_archive_keeps_to_its_share_and_thins_the_old(tmp_path):

@@ -49,7 +49,8 @@ class Recorder:
         machines = {name: entry.profile.machine for name, entry in live_status.entries.items()}
         names = [name for name, machine in machines.items() if vibration_channels(machine)]
         self._interval = max(_INTERVAL, _SPACING * len(names))
-        first = time.monotonic() + _FIRST_AFTER
+        self._started = time.monotonic()
+        first = self._started + _FIRST_AFTER
         self._due = [(first + _SPACING * place, name) for place, name in enumerate(names)]
         # A capture is taken at start-up, and the next may be hours away.
         for name in [name for name in names if machines[name].lead_sensor.capture][:_AT_START]:
@@ -57,9 +58,8 @@ class Recorder:
 
     def hear(self, message: Message) -> None:
         with self._lock:
-            if (name := message.machine) in self.wanted and self._orders[name].gathering.add(
-                message
-            ):
+            name = message.machine
+            if name in self.wanted and self._orders[name].gathering.add(message):
                 self.wanted.discard(name)
                 self._complete.put(name)
 
@@ -82,26 +82,31 @@ class Recorder:
         while not stop.is_set():
             with suppress(Empty):
                 self._finish(self._complete.get(timeout=0.5))
+            if not self._complete.empty():
+                continue
             self._give_up_overdue()
             try:
-                self._ask_for_those_due()
+                self.ask_for_those_due()
                 if time.monotonic() > expired + _INTERVAL:
                     expired = time.monotonic()
                     self.archive.expire()
             except InputError as error:
                 log.warning("Spectra cannot be kept: %s", in_words(error))
 
-    def _ask_for_those_due(self) -> None:
+    def ask_for_those_due(self) -> None:
         now = time.monotonic()
         while self._due and self._due[0][0] <= now:
             name = self._due[0][1]
             is_off = (state := self._live_status.state(name)) and not state.running
             wait = self._interval * _RETRY_SHARE if is_off else self._interval
             heapq.heapreplace(self._due, (now + wait, name))
-            # After a restart, its last spectrum may be recent.
-            age = abs(time.time_ns() - self.archive.newest(name)) / SECOND
-            if not is_off and age > self._interval / 2:
+            if not (is_off or self._was_kept_just_before_restart(name)):
                 self.ask(name, for_waterfall=True)
+
+    def _was_kept_just_before_restart(self, name: str) -> bool:
+        if time.monotonic() > self._started + self._interval:
+            return False
+        return abs(time.time_ns() - self.archive.newest(name)) < self._interval / 2 * SECOND
 
     def _give_up_overdue(self) -> None:
         with self._lock:
