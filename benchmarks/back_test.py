@@ -78,12 +78,14 @@ def brinell(files, log, out, cores):
 def peer(files):
     """Seconds of fit and predict for each machine on one core, without imports and reading."""
     script, core = Path(__file__).with_name("back_test_peer.py"), min(os.sched_getaffinity(0))
-    printed = subprocess.check_output(
+    done = subprocess.run(
         [peer_python("months"), script, str(WARMUP_DAYS * ROWS_A_DAY), ",".join(CONTEXTS), *files],
         preexec_fn=lambda: os.sched_setaffinity(0, [core]),
-        env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"},
+        capture_output=True,
+        text=True,
     )
-    return [float(each) for each in printed.splitlines()[-1].split()]
+    assert not done.returncode, done.stderr
+    return [float(each) for each in done.stdout.splitlines()[-1].split()]
 
 
 def main(folder, machines=60, days=365, for_peer=2):

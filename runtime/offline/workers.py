@@ -6,6 +6,7 @@ the judging, and leave each machine's outcomes in a file until its turn comes.
 
 import multiprocessing
 import pickle
+import shutil
 import signal
 import sys
 import traceback
@@ -17,7 +18,6 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
-from tempfile import TemporaryDirectory
 from threading import Event as Flag
 from threading import Lock
 from typing import Any, BinaryIO
@@ -63,7 +63,9 @@ def _in_workers(count: int, source: Playback, periods: Periods, scratch: Path, s
         rehearsal.rehearse_replay(profile)
 
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix=".partial-", dir=scratch)))
+        # Under one name, so that the next run clears what a killed one has left.
+        (folder := scratch / "outcomes.partial").mkdir(exist_ok=True)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         feeders = stack.enter_context(ThreadPoolExecutor(count))
         idle, ends, reading = SimpleQueue[Connection](), list[Connection](), Lock()
         for _ in range(count):
@@ -92,10 +94,10 @@ def _in_workers(count: int, source: Playback, periods: Periods, scratch: Path, s
         for number, feeding in enumerate(fed):
             for error in feeding.result():
                 source.on_error(error)
-            for outcomes in _stored(folder / str(number)):
-                sink(outcomes)
             if source.stop.is_set():
                 return
+            for outcomes in _stored(folder / str(number)):
+                sink(outcomes)
 
 
 def _under(lock: Lock, batches: Iterator[object], stop: Flag) -> Iterator[object]:
@@ -134,7 +136,7 @@ def _work(
         each.close()
 
     def received() -> Iterator[Any]:
-        with suppress(EOFError, ConnectionError):
+        with suppress(EOFError, OSError):  # The parent has gone.
             yield from iter(parent.recv, None)
 
     with suppress(ConnectionError):
