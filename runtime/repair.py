@@ -25,6 +25,11 @@ from brinell.core.settings.plant import Plant
 from brinell.flows.monitor import check_snapshots
 from brinell.models.profile import Profiles
 
+_CLOSED = (
+    "Closed, because what the machine had learned was lost. If the fault is still there, it is now "
+    "learned as normal: record maintenance once it is mended"
+)
+
 
 def repair(plant: Plant, line: str) -> Iterator[str]:
     """Says what it does as it goes. No damaged file is deleted."""
@@ -106,10 +111,8 @@ def _restart_learning(
     with reading_store(state.store) as reader:
         for name in machines:
             if (opened := reader.open_incident(name)) and (span := reader.span(name)):
-                message, kind = "Closed, because learning starts again", EventKind.INCIDENT_RESOLVED
-                closed.append(
-                    Event(name, span[1], kind, message, opened["id"], {"incident": opened["id"]})
-                )
+                kind, details = EventKind.INCIDENT_RESOLVED, {"incident": opened["id"]}
+                closed.append(Event(name, span[1], kind, _CLOSED, opened["id"], details))
     hooked = plant.webhook.kinds if plant.webhook else None
     for name, kinds in {"events": None, "mqtt": None, "webhook": hooked}.items():
         if state.spool(name).exists():
