@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from brinell.core.outcomes import Outcome
-from brinell.core.records import Block, Features, Floats, Raw, Rows, physical
+from brinell.core.records import Block, Features, Floats, Forecast, Raw, Rows, physical
 from brinell.core.settings.sensors import Channel, Sensor
 from brinell.models.acquisition.running import RunDetector
 from brinell.models.acquisition.sensor_faults import SensorFaultFinder
@@ -50,20 +50,21 @@ def cohort_key(profile: Profile) -> str:
 
 
 class Cohort:
-    """Machines with one `cohort_key` that have learned. Each gets the results that it would alone.
+    """Machines with one `cohort_key`, all `warming` up or all past that. Each gets the results
+    that it would alone.
 
     A machine with one sensor, whose messages are whole windows, is stacked from the start. Any
     other is stacked once it has its rows.
     """
 
-    def __init__(self, profile: Profile) -> None:
-        self._layout, self._forecasts = profile.layout, profile.forecasts
+    def __init__(self, profile: Profile, warming: bool) -> None:
+        self._layout, self._forecasts, self._warming = profile.layout, profile.forecasts, warming
         self._lead = profile.machine.lead_name
         self._is_simple = len(profile.machine.sensors) == 1 and not profile.stage_model
         self._members: list[Steps] = []
         self._places: dict[str, int] = {}
         self._running, self._faults = SideBySide[RunDetector](), SideBySide[SensorFaultFinder]()
-        self._forecasters, self._monitors = SideBySide[Forecasting](), MonitorsTogether()
+        self._forecasters, self._monitors = SideBySide[Forecasting](), MonitorsTogether(warming)
         self.has_failed = False
         """Then its machines go on alone, where an exception shows whose it is."""
 
@@ -149,11 +150,8 @@ class Cohort:
     ) -> list[Outcome]:
         steps = [self._members[place].verdicts.step for place, _ in arrivals]
         try:
-            (rows, stack), forecast = stacked(arrivals), None
-            if self._forecasts:
-                rwe = self._layout.usable_rwe(rows)
-                forecast = forecast_each(self._forecasters.arrays, stack.spans, rwe)
-            together, told = self._monitors.judge(rows, forecast, stack)
+            rows, stack = stacked(arrivals)
+            together, told = self._monitors.judge(rows, self._forecast(rows, stack), stack)
         except Exception as error:
             self.has_failed = True
             return [each.failed(error) for each in steps]
@@ -162,6 +160,16 @@ class Cohort:
             steps[at].handler.hear(events)
             out += [assessed, *events]
         return [*out, together] if together else out
+
+    def _forecast(self, rows: Rows, stack: Stack) -> Forecast | None:
+        if not self._forecasts:
+            return None
+        rwe = self._layout.usable_rwe(rows)
+        if not self._warming:
+            return forecast_each(self._forecasters.arrays, stack.spans, rwe)
+        for at, step in enumerate(self._forecasters.each(stack).parts):
+            step.unforecast(rwe[stack.span(at)])
+        return None
 
 
 def _in_chunks(blocks: list[Block]) -> Iterator[list[Block]]:

@@ -1,5 +1,6 @@
 """The RWE-LSTM in the flow."""
 
+import math
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -57,7 +58,7 @@ class Forecasting(TrainingStep):
         if not self._profile.forecasts:
             return [Forecasted(item, None)], None
         rwe = self._profile.layout.usable_rwe(item)
-        if count := self._unforecast(rwe):
+        if count := self.unforecast(rwe):
             first, rest = (item[:count], item[count:]) if count < len(item) else (item, None)
             return [Forecasted(first, None)], rest
         if self._training:
@@ -71,13 +72,18 @@ class Forecasting(TrainingStep):
 
     @property
     def is_trained(self) -> bool:
-        return not self.is_waiting and (self.arrays is not None or not self._profile.forecasts)
+        return self.arrays is not None or not self._profile.forecasts
+
+    @property
+    def warmup_left(self) -> float:
+        """The windows that it may yet take with no training."""
+        return self._to_learn - 1 if self._profile.forecasts else math.inf
 
     def skip(self, item: Joined) -> list[Any]:
         """The other detectors need no forecast."""
         return [Forecasted(item, None) if isinstance(item, Rows) else item]
 
-    def _unforecast(self, rwe: Floats) -> int:
+    def unforecast(self, rwe: Floats) -> int:
         """Take in those of the windows that come before the handover, and return how many do."""
         if self._to_learn:
             before = self._sample.seen

@@ -5,10 +5,13 @@ its messages in a `_Round`, which the next operator runs for all of them togethe
 """
 
 import logging
+import math
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 import bytewax.operators as op
@@ -16,7 +19,7 @@ import bytewax.operators as op
 from brinell.core.compressed import Compressed
 from brinell.core.outcomes import Outcome
 from brinell.core.records import Block, Features, Message, Receipt, State
-from brinell.models.profile import Profiles
+from brinell.models.profile import Profile, Profiles
 from brinell.operators.bad_periods import Periods, Withholding
 from brinell.operators.cohort import Arrival, Cohort, cohort_key
 from brinell.operators.isolation import Isolation
@@ -79,7 +82,8 @@ class _Worker(threading.local):
         self.profiles, self.live, self._trainer = profiles, live, trainer
         self._isolations = {name: Isolation(name, live) for name in STEPS}
         self._bad_periods = bad_periods
-        self._cohorts: dict[str, Cohort] = {}
+        self._cohorts: dict[tuple[str, bool], Cohort] = {}
+        self._key_of = cache(lambda machine: sys.intern(cohort_key(profiles[machine])))
         self.round: _Round | None = None
 
     def start(self, machine: str, saved: State) -> Steps:
@@ -88,9 +92,9 @@ class _Worker(threading.local):
         withholding = Withholding(profile, periods) if periods else None
         return Steps(profile, self._trainer, count, self._isolations, saved, withholding)
 
-    def cohort_of(self, steps: Steps) -> Cohort:
-        if (key := cohort_key(steps.profile)) not in self._cohorts:
-            self._cohorts[key] = Cohort(steps.profile)
+    def cohort_of(self, profile: Profile, warming: bool) -> Cohort:
+        if (key := (self._key_of(profile.name), warming)) not in self._cohorts:
+            self._cohorts[key] = Cohort(profile, warming)
         return self._cohorts[key]
 
 
@@ -100,8 +104,9 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
     def __init__(self, worker: _Worker, saved: State | None) -> None:
         self._worker, self._dormant, self._may_join = worker, saved, worker.live
         self._steps: Steps | None = None
-        self._cohort: Cohort | None = None
-        self._place: int | None = None
+        self._member: tuple[Cohort, int] | None = None
+        """Its cohort and its place there."""
+        self._windows_until_training = 0.0
         self._round: _Round | None = None
         if saved and saved["machine"] in worker.profiles:
             SNAPSHOT.check(saved["version"])
@@ -117,8 +122,7 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
             self._round.run()
         steps = self._steps = self._steps or self._worker.start(values[0].machine, {})
         receipts = [values.pop()] if type(values[-1]) is Receipt else []
-        cohort, place = self._cohort, self._place
-        if not cohort or place is None or cohort.has_failed or {*map(type, values)} - _OF_WINDOWS:
+        if not (self._member and self._goes_together(self._member[0], steps, values)):
             return self._alone(steps, steps.describe(values)) + receipts, self.RETAIN
         if not values:
             return receipts, self.RETAIN
@@ -126,29 +130,39 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
         if not ((current := self._worker.round) and current.is_open):
             out.append(current := _Round())
             self._worker.round = current
-        current.arrivals[cohort].append((place, values))
+        current.arrivals[self._member[0]].append((self._member[1], values))
         self._round = current
         return out + receipts, self.RETAIN
 
+    def _goes_together(self, cohort: Cohort, steps: Steps, messages: list[Any]) -> bool:
+        """A round cannot wait for a training, so nothing that may start one goes in it."""
+        if cohort.has_failed or {*map(type, messages)} - _OF_WINDOWS:
+            return False
+        if self._windows_until_training < math.inf:
+            self._windows_until_training -= steps.windows.step.most_windows(messages)
+        return self._windows_until_training >= 0
+
     def _alone(self, steps: Steps, rows: list[Any]) -> list[Any]:
-        outcomes, self._place = steps.judge(rows), None
+        outcomes, self._member = steps.judge(rows), None
         # A round that is open is ahead of these outcomes, so this machine must not join it.
         self._round = self._worker.round
-        if self._may_join and steps.has_learned:
+        self._windows_until_training = steps.windows_until_training if self._may_join else 0
+        if self._windows_until_training:
             try:
-                self._cohort = self._cohort or self._worker.cohort_of(steps)
-                self._place = self._cohort.put(steps)
+                warming = self._windows_until_training < math.inf
+                cohort = self._worker.cohort_of(steps.profile, warming)
+                self._member = cohort, cohort.put(steps)
             except Exception:  # Alone it is only slower.
                 log.exception("%s cannot be judged with the others", steps.profile.name)
                 self._may_join = False
         return outcomes
 
     def on_notify(self) -> tuple[Sequence[Any], bool]:
-        steps = self._steps if self._place is None else None
+        steps = None if self._member else self._steps
         return self._alone(steps, []) if steps else [], self.RETAIN
 
     def notify_at(self) -> datetime | None:
-        delay = self._steps.wake_in() if self._steps and self._place is None else None
+        delay = self._steps.wake_in() if self._steps and not self._member else None
         return None if delay is None else datetime.now(UTC) + timedelta(seconds=delay)
 
     def snapshot(self) -> Any:

@@ -1,5 +1,6 @@
 """The steps of one machine, in the order in which its messages pass them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -52,10 +53,19 @@ class Steps:
         return min((each for each in delays if each is not None), default=None)
 
     @property
-    def has_learned(self) -> bool:
-        """Whether nothing but a command can make it train or wait."""
-        failed = self.join.failure or self.lstm.failure or self.verdicts.failure
-        return not failed and self.lstm.step.is_trained and self.verdicts.step.is_fitted
+    def windows_until_training(self) -> float:
+        """How many it can surely take with no wait: some in the warm-up, and any after it."""
+        if (
+            self.join.failure
+            or self.lstm.failure
+            or self.verdicts.failure
+            or self.wake_in() is not None
+        ):
+            return 0
+        detection = self.verdicts.step.monitor.detection
+        if self.lstm.step.is_trained and detection.is_fitted:
+            return math.inf
+        return max(0, min(self.lstm.step.warmup_left, detection.warmup_left))
 
     def snapshot(self) -> State:
         return {name: getattr(self, name).snapshot() for name in STEPS if name != "features"}

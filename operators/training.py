@@ -46,10 +46,6 @@ class TrainingStep(Step[Any, Any]):
         self._sample_room = WAITING_BYTES // machines
         self._queue: list[Any] = []
 
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._queue)
-
     def training_for(self, item: Any) -> Future[Any] | None:
         """The training that must end before this item is taken. It may start one."""
         raise NotImplementedError

@@ -35,10 +35,6 @@ class Judging(TrainingStep):
         out, self._on_resume = self._on_resume, []
         return out + super().process(items)
 
-    @property
-    def is_fitted(self) -> bool:
-        return not (self.is_waiting or self._on_resume) and self.monitor.detection.is_fitted
-
     def training_for(self, item: Item) -> Future[list[Outcome]] | None:
         if not self._busy and not self.trainer.patient and self._is_slow(item):
             before = self._own_snapshot()

@@ -97,6 +97,13 @@ class Windowing(Step[Message, Cut]):
         self._arrivals += len(fresh)
         return fresh
 
+    def most_windows(self, messages: list[Block | Features]) -> int:
+        """No more than this many can come of them."""
+        return sum(
+            len(each.time) if isinstance(each, Features) else self.cutters[each.sensor].most(each)
+            for each in messages
+        )
+
     def _follows_a_step_back(self, message: Block | Features) -> bool:
         """True until the sensor's next window, and at first, when its last time is not known."""
         time = message.time if isinstance(message, Block) else int(message.time[0])

@@ -54,7 +54,7 @@ def vibration(rng):
 def levels(rng):
     values = rng.normal([[60], [5], [20]], 0.3, (3, WINDOWS))
     values += [[2], [0.1], [4]] * np.sin(np.arange(WINDOWS) / 7)
-    hot, stop, unread = rng.integers(150, 380, 3)
+    hot, (stop, unread) = rng.integers(150, 380), rng.integers(30, 380, 2)
     values[0, hot : hot + 30] += rng.choice([0, 12, 25])
     values[2, stop : stop + rng.choice([0, 15])] = 0
     values[1, unread : unread + rng.choice([0, 5])] = np.nan
@@ -121,11 +121,14 @@ def assert_same(run, expected, names=NAMES):
 
 @pytest.fixture
 def stacked(monkeypatch):
-    """The count of windows in each batch that needed no machine to be looked at on its own."""
+    """For each `AssessedTogether`: how many of its windows are after the warm-up, and in it."""
     sizes, split = [], AssessedTogether.split
-    monkeypatch.setattr(
-        AssessedTogether, "split", lambda a: sizes.append(sum(a.counts)) or split(a)
-    )
+
+    def count_and_split(batch):
+        sizes.append((sum(batch.assessed.warmup == 1), sum(batch.assessed.warmup < 1)))
+        return split(batch)
+
+    monkeypatch.setattr(AssessedTogether, "split", count_and_split)
     return sizes
 
 
@@ -137,7 +140,8 @@ def test_together_gives_what_each_machine_gives_alone(seed, kind, stacked):
     assert not stacked
     for batch in (3, 23):
         assert_same(run_flow(sent, *machines, batch=batch, live=True), alone)
-    assert sum(stacked) > WINDOWS
+    assert sum(warm for warm, _ in stacked) > WINDOWS
+    assert sum(warming for _, warming in stacked) > 100
 
 
 @pytest.mark.parametrize("kind", ["waveform", "slow", "contexts", "follower"])
@@ -172,7 +176,7 @@ def test_after_an_exception_that_is_no_one_machines_they_go_on_alone(monkeypatch
     monkeypatch.setattr(MonitorsTogether, "judge", lambda *_: 1 / 0)
     sent, machines = line("slow")
     run = run_flow(sent, *machines, batch=9, live=True)
-    assert 0 < sum(isinstance(each, ModelFailure) for each in run.outcomes) <= len(NAMES)
+    assert 0 < sum(isinstance(each, ModelFailure) for each in run.outcomes) <= 2 * len(NAMES)
     assert all(len(run.column(lambda each: each.warmup, name)) > WINDOWS - 20 for name in NAMES)
 
 

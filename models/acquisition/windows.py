@@ -82,6 +82,11 @@ class Cutter:
             ]
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], scale
 
+    def most(self, block: Block) -> int:
+        """The most windows that it can complete. A cycle may be as short as one sample."""
+        count: int = block.samples.shape[1]
+        return -(-count // self._sensor.step) if self._marker is None else count
+
     def takes_whole(self, blocks: Sequence[Block]) -> bool:
         """Whether each is a whole number of windows, so that nothing is held before or after."""
         length = self._sensor.length

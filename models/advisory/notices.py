@@ -37,7 +37,7 @@ class Notices:
     @property
     def routine(self) -> Routine | None:
         troubled = self._announced.tobytes().strip(b"\0") or self._recent.tobytes().strip(b"\0")
-        if troubled or not self._warmed:
+        if troubled:
             return None
         recipe = self._newest["context"] if self._detection.expected else 0
         return Routine(self._newest["condition"], recipe, self._off)

@@ -24,9 +24,13 @@ Told = dict[int, tuple[Assessed, list[Event]]]
 
 
 class MonitorsTogether:
-    """For machines whose detection `is_fitted`. The results are exactly those of each alone."""
+    """For machines that are all `warming` up, or all fitted. No window may call for a fit.
 
-    def __init__(self) -> None:
+    The results are exactly those of each alone.
+    """
+
+    def __init__(self, warming: bool) -> None:
+        self._warming = warming
         self._monitors: dict[int, MachineMonitor] = {}
         self._routines: dict[int, Routine] = {}
         self._groups = defaultdict[int, GroupsTogether](GroupsTogether)
@@ -80,9 +84,12 @@ class MonitorsTogether:
         self, monitors: list[MachineMonitor], rows: Rows, forecast: Forecast | None, stack: Stack
     ) -> tuple[Assessed, AlarmSources]:
         alarms = [monitor.detection for monitor in monitors]
+        histories = self._expected.histories.each(stack)
+        parts = Parts(stack, alarms, self._rhythms.each(stack), self._limits.each(stack), histories)
+        if self._warming:
+            return alarms[0].combine(rows, None, *alarms[0].warm_up(rows, parts), parts)
         judges = [partial(each.judge, stack=stack) for each in self._groups.values()]
         detected = detect(judges, rows, self._expected.follow(rows, stack))
-        parts = Parts(stack, alarms, self._rhythms.each(stack), self._limits.each(stack))
         return alarms[0].combine(rows, forecast, np.ones(len(rows)), detected, parts)
 
 

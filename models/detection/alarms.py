@@ -13,8 +13,8 @@ from brinell.core.records import Activity, Bools, Floats, Forecast, Ints, Rows, 
 from brinell.models.detection.blind_spots import BlindSpotFinder
 from brinell.models.detection.fixed_limits import FixedLimits
 from brinell.models.detection.group_detector import GroupDetector, GroupVerdicts
-from brinell.models.expected.expected_values import Expectation, ExpectedValues
-from brinell.models.expected.history import steady
+from brinell.models.expected.expected_values import Expectation, ExpectedParts, ExpectedValues
+from brinell.models.expected.history import ContextHistory, steady
 from brinell.models.expected.tracking import DRIFT_RELEASE
 from brinell.models.forecast.rhythm import RhythmAlarm
 from brinell.models.numerics.side_by_side import Each, Stack, stack_of_one
@@ -71,6 +71,7 @@ class Parts(NamedTuple):
     alarms: "Sequence[MachineAlarms]"
     rhythms: Each[RhythmAlarm] | None = None
     limits: Each[FixedLimits] | None = None
+    histories: Each[ContextHistory] | None = None
 
 
 class MachineAlarms:
@@ -181,9 +182,15 @@ class MachineAlarms:
             fitted and not self._warming and (not self.expected or bool(self.expected.whole_model))
         )
 
+    @property
+    def warmup_left(self) -> float:
+        """The windows that it may yet take with no fit. 0 after the warm-up."""
+        return self._warmup - self.counted if self._warming else 0
+
     def is_calm(self, off: bool) -> bool:
         """Whether more plain windows with no alarm would give no blind spot, and need no hold."""
-        if any(each.learning for each in self.health) or self.blind_spots.has_short_runs:
+        learning = not self._warming and any(each.learning for each in self.health)
+        if learning or self.blind_spots.has_short_runs:
             return False
         return off or not (self._standing or self.blind_spots.is_counting)
 
@@ -201,26 +208,49 @@ class MachineAlarms:
         """Also each window's progress through the warm-up."""
         if not self._warming:
             return np.ones(len(rows)), self._judge(rows)
-        usable = rows.running
-        if self.expected:
-            usable &= ~np.isnan(self.expected.history.values(rows)).any(axis=1)
-        # Only windows that can teach count: with every context read, and a lead channel working.
-        counts = usable & rows.trusted[:, : self._lead_channels].any(axis=1)
+        usable, counts = self._teaching(rows)
         progress = np.minimum((self.counted + np.cumsum(counts) - counts) / self._warmup, 1)
         warming = int(np.count_nonzero(progress < 1))
         self.counted += int(counts[:warming].sum())
-        parts = [self._observe(rows[:warming], usable[:warming])] if warming else []
+        own = Parts(stack_of_one(warming), [self])
+        parts = [self._observe(rows[:warming], usable[:warming], own)] if warming else []
         if warming < len(rows):
             self.finish_warmup()
             parts.append(self._judge(rows[warming:]))
         return progress, _join(*parts) if parts[1:] else parts[0]
 
-    def _observe(self, rows: Rows, usable: Bools) -> Detected:
+    def warm_up(self, rows: Rows, parts: Parts) -> tuple[Floats, Detected]:
+        """As `_detect`, for a stack of machines that each have more `warmup_left` than windows."""
+        (usable, counts), stack = self._teaching(rows), parts.stack
+        before = counts.cumsum() - counts
+        counted = np.array([each.counted for each in parts.alarms])
+        progress = ((counted - before[stack.starts]).repeat(stack.counts) + before) / self._warmup
+        counted += np.add.reduceat(counts, stack.starts, dtype=np.int64)
+        for each, total in zip(parts.alarms, counted.tolist(), strict=True):
+            each.counted = total
+        return progress, self._observe(rows, usable, parts)
+
+    def _teaching(self, rows: Rows) -> tuple[Bools, Bools]:
+        """The windows that run with every context read, and those of them with a lead channel."""
+        usable = rows.running
+        if self.expected:
+            usable &= ~np.isnan(self.expected.history.values(rows)).any(axis=1)
+        return usable, usable & rows.trusted[:, : self._lead_channels].any(axis=1)
+
+    def _observe(self, rows: Rows, usable: Bools, parts: Parts) -> Detected:
         history = expectation = None
         if self.expected:
-            history = self.expected.history.follow(rows)
-            expectation = self.expected.observe(rows, history, usable)
-        groups = [detector.observe(rows, usable, history) for detector in self.detectors]
+            history = self.expected.history.follow(rows, parts.histories)
+            values = [each.expected for each in parts.alarms if each.expected]
+            expectation = self.expected.observe(
+                rows, history, usable, ExpectedParts(parts.stack, values)
+            )
+        groups = [
+            detector.observe(
+                rows, usable, history, [a.detectors[n] for a in parts.alarms], parts.stack
+            )
+            for n, detector in enumerate(self.detectors)
+        ]
         return Detected(groups, np.where(usable, 0, UNSURE).astype(np.int32), expectation)
 
     def _judge(self, rows: Rows) -> Detected:

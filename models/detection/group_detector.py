@@ -16,7 +16,7 @@ from brinell.models.detectors.protocol import Normal
 from brinell.models.expected.expected_values import ExpectedValues
 from brinell.models.expected.tolerances import tolerances_of
 from brinell.models.groups import FeatureGroup
-from brinell.models.numerics.side_by_side import Listed, stack_of_one
+from brinell.models.numerics.side_by_side import Listed, Stack, stack_of_one
 from brinell.models.profile import Profile
 from brinell.models.recognition.examples import NamedExample
 
@@ -79,13 +79,24 @@ class GroupDetector:
         conditions, harms = np.full(count, condition, np.int32), Harms.none(count, len(self.series))
         return GroupVerdicts(conditions, np.zeros(count, bool), np.full(count, np.nan), *harms)
 
-    def observe(self, rows: Rows, usable: Bools, history: Floats | None) -> GroupVerdicts:
-        """Rows of the warm-up. Each is kept with its history until it can be compensated."""
+    def observe(
+        self,
+        rows: Rows,
+        usable: Bools,
+        history: Floats | None,
+        groups: "list[GroupDetector]",
+        stack: Stack,
+    ) -> GroupVerdicts:
+        """Rows of the warm-up, of this group of each machine in a stack.
+
+        Each row is kept with its history until it can be compensated.
+        """
         seen = self.group.select(rows)
         usable = usable & rows.fresh[:, self.group.sensor] & ~np.isnan(seen).all(axis=1)
         if self._expected and history is not None:
             seen = np.hstack([seen, history])
-        self.detector.sample.add(seen[usable])
+        for group, own in zip(groups, stack.split(seen, usable), strict=True):
+            group.detector.sample.add(own)
         return self.unjudged(len(rows), 0)
 
     def finish_warmup(self) -> None:

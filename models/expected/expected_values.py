@@ -16,6 +16,7 @@ from brinell.models.expected.terms import scales_of
 from brinell.models.expected.tolerances import as_read
 from brinell.models.expected.tracking import OBSERVATIONS_A_DAY
 from brinell.models.features.selection import FeatureSelection
+from brinell.models.numerics.compiled import compiled
 from brinell.models.numerics.sampling import EvenSample
 from brinell.models.numerics.side_by_side import Each, Stack, stack_of_one
 from brinell.models.profile import Profile
@@ -46,7 +47,7 @@ class Expectation(NamedTuple):
 
 
 class ExpectedParts(NamedTuple):
-    """Of each machine in a stack. Every one has a `whole_model`."""
+    """Of each machine in a stack. After the warm-up, every one has a `whole_model`."""
 
     stack: Stack
     values: "list[ExpectedValues]"
@@ -86,12 +87,16 @@ class ExpectedValues:
             np.zeros(shape, bool),
         )
 
-    def observe(self, rows: Rows, history: Floats, usable: Bools) -> Expectation:
+    def observe(
+        self, rows: Rows, history: Floats, usable: Bools, parts: ExpectedParts
+    ) -> Expectation:
         """Rows of the warm-up."""
-        values = np.vstack([self._last, past.present(history)[usable]])
-        self._changes += (np.abs(np.diff(values, axis=0)) > 0).sum(axis=0)
-        self._last = values[-1]
-        self._gather(rows, history, usable)
+        assert self._waiting
+        sampled = parts.stack.split(np.hstack([history, self._waiting(rows)]), usable)
+        readings = parts.stack.split(past.present(history), usable)
+        for each, own, values in zip(parts.values, sampled, readings, strict=True):
+            _count_changes(values.copy(), each._last, each._changes)
+            each._sample.add(own)
         return self._unknown(rows, np.zeros(len(rows), np.int32))
 
     def observe_drawn(self, groups: list[tuple[FeatureSelection, Floats]], history: Floats) -> None:
@@ -243,7 +248,7 @@ class ExpectedValues:
         return {
             "history": self.history.snapshot(),
             "recipes": self.recipes.snapshot(),
-            "changes": [self._changes.copy(), self._last],
+            "changes": [self._changes.copy(), self._last.copy()],
             "models": [[self._places(each.select), each.snapshot()] for each in self._models],
             "waiting": self._places(self._waiting) if self._waiting else [],
             "per_row": self._per_row,
@@ -264,3 +269,11 @@ class ExpectedValues:
             select = FeatureSelection(self._profile.layout, self._watched[places].tolist())
             self._models.append(FeatureModel(self._profile, select))
             self._models[-1].restore(saved)
+
+
+@compiled
+def _count_changes(values: Floats, last: Floats, changes: Floats) -> None:
+    for row in values:
+        for context, value in enumerate(row):
+            changes[context] += abs(value - last[context]) > 0
+            last[context] = value

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numba.typed import List
 
 from brinell.core.outcomes import Assessed
-from brinell.core.records import Bools, Ints, Raw, Rows
+from brinell.core.records import Bools, Floats, Ints, Raw, Rows
 from brinell.models.numerics.compiled import compiled
 
 Listed = Any
@@ -72,6 +73,11 @@ class Stack:
     def any(self, flags: Bools) -> Bools:
         """For each machine, whether any of its rows is flagged."""
         return np.asarray(np.logical_or.reduceat(flags, self.starts))
+
+    def split(self, values: Floats, kept: Bools) -> list[Floats]:
+        """Each machine's rows of those that are kept."""
+        values, stops = values[kept], kept.cumsum()[self.stops - 1].tolist()
+        return [values[start:stop] for start, stop in pairwise([0, *stops])]
 
     def rows_of(self, rows: Rows, at: int) -> Rows:
         if not self._own_rows:

@@ -110,6 +110,10 @@ class AlarmsAcrossEdits(MachineAlarms):
     def is_fitted(self) -> bool:
         return not self.trouble and super().is_fitted
 
+    @property
+    def warmup_left(self) -> float:
+        return 0 if self.trouble else super().warmup_left
+
     def _detect(self, rows: Rows) -> tuple[Floats, Detected]:
         """Nothing is learned from a window that is settling, or from a channel that is missing."""
         if not self.trouble:
