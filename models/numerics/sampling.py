@@ -104,6 +104,8 @@ class WarmupSample:
 
     def convert(self, change: Callable[[Floats], Floats]) -> None:
         """Change every row that is kept, as if it had been added so."""
+        # In one piece: a product's last digit depends on how many rows it is worked out with.
+        self._open = [np.concatenate(self._open)] if self._open else []
         self._open = [change(rows.astype(float)).astype(self._dtype) for rows in self._open]
         runs = self._runs.items()
         self._runs = {key: change(run.astype(float)).astype(self._dtype) for key, run in runs}
