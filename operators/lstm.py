@@ -11,6 +11,7 @@ from brinell.core.commands import Command
 from brinell.core.records import Arrays, Floats, Forecasted, Rows, State
 from brinell.core.settings.plant import MAX_LOOKBACK
 from brinell.models.detection.carry_over.alarms import carry_sample
+from brinell.models.forecast import lstm_training
 from brinell.models.forecast.lstm import forecast_each, forecaster
 from brinell.models.numerics.column_map import ColumnMap
 from brinell.models.numerics.sampling import WarmupSample
@@ -99,14 +100,9 @@ class Forecasting(TrainingStep):
 
     def _train_if_due(self) -> None:
         if not (self._to_learn or self._model or self._training):
-            rows, run, settings = self._sample.rows(), self._sample.run, self._settings
-
-            def train() -> Arrays:
-                # Imported here, so that torch loads only once it is needed.
-                from brinell.models.forecast import lstm_training
-
-                return lstm_training.train(rows, run, settings)
-
+            train = partial(
+                lstm_training.train, self._sample.rows(), self._sample.run, self._settings
+            )
             self._training = self.trainer.start("lstm", train)
 
     def _learned(self) -> State:

@@ -63,7 +63,7 @@ def topic(kafka, name):
 
 
 def drain(port):
-    """Until the monitor has gone a while without a new window. Importing torch may be a pause."""
+    """Until the monitor has gone a while without a new window."""
     counts = []
     while len(counts) < 8 or len(set(counts[-8:])) > 1:
         counts.append(metric(port, "brinell_windows_total"))

@@ -133,15 +133,3 @@ def run_flow(items, *profiles, batch=1000, recovery=None, trainer=None, live=Fal
         else:
             run_main(flow)
     return Run(by_machine([outcome for _, outcome in out]))
-
-
-def run_every_kernel():
-    """Or nearly: a waveform with a unit, a speed and contexts, through warm-up and a fault."""
-    rate, windows = 8192, 300
-    vibration = waveform(rate=rate, window={"length": 1024})
-    channels = {"oil": {"unit": "degC"}, "speed": {"unit": "rpm", "context": True}}
-    sensors = {"s": vibration, "slow": {"rate": 8, "channels": channels}}
-    samples = hum(4 * windows) * np.repeat([1, 4], 2 * windows * WINDOW)
-    slow = np.random.default_rng(0).normal([[60], [1500]], 0.3, (2, windows))
-    items = [*blocks(slow, rate=8, sensor="slow"), *blocks(samples, rate=rate)]
-    run_flow(items, profile(sensors=sensors, rpm=1500, lstm={}, run_down="0s"))

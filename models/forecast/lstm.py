@@ -4,8 +4,8 @@ Each forecast starts from a blank state and reads `lookback` windows, so it does
 a batch began, and a fault leaves no trace once it ends. It predicts the shape of the spectrum only:
 a machine that just gets louder surprises it no more.
 
-torch trains it, but a live machine brings one window at a time, and torch's overhead for that is
-more than all the rest of the chain. So forecasts come from this kernel. A test holds it to torch.
+A live machine brings one window at a time, so forecasts come from this kernel and not from the
+training code. A test holds it to torch's LSTM.
 """
 
 import numpy as np
