@@ -161,15 +161,16 @@ def test_a_crash_between_rounds_changes_no_result(kind, tmp_path, stacked):
 def test_one_machines_exception_costs_the_others_nothing(monkeypatch):
     sent, machines = line("slow", 3)
     alone, tell = run_flow(sent, *machines), Notices.tell
+    troubled = alone.events("incident_opened")[0].machine
 
     def fail_late(notices, assessed):
-        is_late = assessed.machine == "a" and assessed.rows.time[0] > 140 * SECOND
+        is_late = assessed.machine == troubled and assessed.rows.time[0] > 140 * SECOND
         return 1 / 0 if is_late else tell(notices, assessed)
 
     monkeypatch.setattr(Notices, "tell", fail_late)
     run = run_flow(sent, *machines, batch=9, live=True)
-    assert {each.machine for each in run.outcomes if isinstance(each, ModelFailure)} == {"a"}
-    assert_same(run, alone, "bcd")
+    assert {each.machine for each in run.outcomes if isinstance(each, ModelFailure)} == {troubled}
+    assert_same(run, alone, NAMES.replace(troubled, ""))
 
 
 def test_after_an_exception_that_is_no_one_machines_they_go_on_alone(monkeypatch):
