@@ -19,7 +19,7 @@ from brinell.core.formats import Format
 from brinell.core.records import State
 
 FILE = "part-0.sqlite3"
-MACHINES = "monitor.machines"
+_MACHINES = "monitor.machines"
 """The step that holds each machine's state."""
 _STEPS_OF_VERSION_1 = "monitor.windows", "monitor.join", "monitor.lstm", "monitor.verdicts"
 _CAN_READ = sqlite3.sqlite_version_info >= (3, 37)
@@ -97,7 +97,7 @@ def _one_for_each_machine(found: _Dated) -> _Dated:
         steps = {step: pickle.loads(change) for step, (_, change) in parts.items()}
         version = max(each["version"] for each in steps.values())
         change = pickle.dumps({"version": version, "machine": machine, "steps": steps})
-        found[MACHINES, machine] = max(epoch for epoch, _ in parts.values()), change
+        found[_MACHINES, machine] = max(epoch for epoch, _ in parts.values()), change
     return found
 
 
@@ -108,7 +108,7 @@ def upgrade(folder: Path) -> None:
         db.execute("PRAGMA writable_schema = ON")  # It lets an old SQLite use STRICT tables.
         if db.execute(f"SELECT 1 {outdated}").fetchone():
             found = _one_for_each_machine(_newest(db)).items()
-            db.executemany(_ADD, ((*key, *dated) for key, dated in found if key[0] == MACHINES))
+            db.executemany(_ADD, ((*key, *dated) for key, dated in found if key[0] == _MACHINES))
             db.execute(f"DELETE {outdated}")
 
 
@@ -122,7 +122,8 @@ def write(folder: Path, snapshots: Snapshots) -> None:
 
 def learned(snapshots: Snapshots) -> dict[str, State]:
     """The snapshot of each machine's `verdicts` step, where there is one."""
-    steps = {
-        k: pickle.loads(saved)["steps"] for (s, k), saved in snapshots.items() if s == MACHINES
+    of_machines = {
+        key: saved for (step, key), saved in snapshots.items() if step.endswith(".machines")
     }
+    steps = {machine: pickle.loads(saved)["steps"] for machine, saved in of_machines.items()}
     return {machine: own["verdicts"] for machine, own in steps.items() if "verdicts" in own}
