@@ -96,6 +96,7 @@ class Webhook(Table):
         return self
 
 
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 Severity = Literal["routine", "info", "warning", "critical"]
 
 
@@ -104,6 +105,8 @@ class Notify(Table):
     """An address of Apprise's, which usually holds a password."""
     severity: Severity = "warning"
     """The least that is sent."""
+    weekly_summary: Weekday | None = None
+    """The day on whose morning the plant's week is summed up."""
 
 
 class SignOn(Table):
