@@ -30,7 +30,7 @@ test: $(READY)
 
 test-console: $(READY)
 	SCREENSHOTS=build/screenshots $(BIN)/pytest tests/test_console.py \
-		tests/test_console_pages.py tests/test_plant_page.py tests/test_report_page.py
+		tests/test_console_pages.py tests/test_demo.py tests/test_plant_page.py tests/test_report_page.py
 
 CHAOS_TEST := CHAOS=full $(BIN)/pytest --timeout 2400 -rP --show-capture=stderr
 
@@ -38,9 +38,9 @@ chaos: $(READY)
 	$(CHAOS_TEST) --numprocesses 2 tests/test_chaos.py
 	$(CHAOS_TEST) --numprocesses 2 tests/test_undo.py
 
-# Each round is two lines and 253 faults. A line mostly waits, so all eight run at once.
+# Each round is two lines and 253 faults. A line mostly waits, so four run at once.
 chaos-long: $(READY)
-	CHAOS_ROUNDS=4 $(CHAOS_TEST) --numprocesses 8 tests/test_chaos.py
+	CHAOS_ROUNDS=4 $(CHAOS_TEST) --numprocesses 4 tests/test_chaos.py
 
 check-deploy: $(READY)
 	CI=true $(BIN)/pytest tests/test_deploy.py
