@@ -9,9 +9,9 @@ from brinell.models.advisory.incidents import Incidents
 from brinell.models.advisory.notices import Notices, Routine
 from brinell.models.analyses.protocol import Analysis, Findings
 from brinell.models.analyses.registry import analyses_of
-from brinell.models.detection.alarms import AlarmSources
 from brinell.models.detection.carry_over.monitor import Carried
 from brinell.models.detection.carry_over.trouble import AlarmsAcrossEdits
+from brinell.models.detection.sources import AlarmSources
 from brinell.models.profile import Pretrained, Profile
 
 

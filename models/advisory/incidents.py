@@ -12,7 +12,8 @@ from brinell.models.advisory import reasons
 from brinell.models.advisory.incident import Incident
 from brinell.models.advisory.recent_rows import KEPT, RecentRows
 from brinell.models.analyses.protocol import Analysis
-from brinell.models.detection.alarms import CORROBORATING, RHYTHM, AlarmSources, MachineAlarms
+from brinell.models.detection.alarms import MachineAlarms
+from brinell.models.detection.sources import CORROBORATING, RHYTHM, AlarmSources
 from brinell.models.numerics.compact import regrow, shrink
 from brinell.models.numerics.streaks import streaks
 from brinell.models.profile import Profile

@@ -13,8 +13,9 @@ from brinell.models.advisory.recent_rows import RecentRows, remember
 from brinell.models.analyses.protocol import Analysis
 from brinell.models.cohort.expected import ExpectedTogether
 from brinell.models.cohort.groups import GroupsTogether
-from brinell.models.detection.alarms import AlarmSources, Parts, detect
+from brinell.models.detection.alarms import Parts
 from brinell.models.detection.fixed_limits import FixedLimits
+from brinell.models.detection.sources import AlarmSources, detect
 from brinell.models.forecast.rhythm import RhythmAlarm
 from brinell.models.monitor import MachineMonitor, take_findings
 from brinell.models.numerics.side_by_side import SideBySide, Stack

@@ -1,10 +1,9 @@
 """One verdict for each window, from the detectors, drift, limits, named faults and the LSTM."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,56 +11,23 @@ from brinell.core.outcomes import UNSURE, Assessed
 from brinell.core.records import Activity, Bools, Floats, Forecast, Ints, Rows, State, Verdicts
 from brinell.models.detection.blind_spots import BlindSpotFinder
 from brinell.models.detection.fixed_limits import FixedLimits
-from brinell.models.detection.group_detector import GroupDetector, GroupVerdicts
-from brinell.models.expected.expected_values import Expectation, ExpectedParts, ExpectedValues
+from brinell.models.detection.group_detector import GroupDetector
+from brinell.models.detection.sources import (
+    FIXED_LIMITS,
+    KNOWN_FAULT,
+    RHYTHM,
+    AlarmSources,
+    Detected,
+    detect,
+    join_detected,
+)
+from brinell.models.expected.expected_values import ExpectedParts, ExpectedValues
 from brinell.models.expected.history import ContextHistory, steady
-from brinell.models.expected.tracking import DRIFT_RELEASE
 from brinell.models.forecast.rhythm import RhythmAlarm
 from brinell.models.numerics.side_by_side import Each, Stack, stack_of_one
 from brinell.models.profile import Profile
 from brinell.models.recognition.examples import TrainingSet
 from brinell.models.recognition.labeller import Labeller
-
-FIXED_LIMITS, KNOWN_FAULT, RHYTHM = "fixed_limits", "known_fault", "rhythm"
-CORROBORATING = (KNOWN_FAULT, RHYTHM)
-"""These usually see a trouble that another source has shown, so they do not escalate it."""
-
-
-class Detected(NamedTuple):
-    groups: list[GroupVerdicts]
-    """Those that judge health, and then the operating condition's if that is another."""
-    contexts: Ints
-    expectation: Expectation | None
-
-
-@dataclass(frozen=True, slots=True)
-class AlarmSources:
-    """What each source of alarms said of a batch, by its name. The names are stored."""
-
-    alarms: dict[str, Bools]
-    groups: list[GroupVerdicts]
-    expectation: Expectation | None
-    troubled: Bools
-    """[window, judged series]: those that an alarm is about."""
-
-    def lingers(self, span: slice) -> Bools:
-        """Whether a channel has drifted so far that a lull in the alarm is no recovery."""
-        if not self.expectation:
-            return np.zeros(len(self.troubled[span]), bool)
-        return np.asarray((self.expectation.scores[span] > DRIFT_RELEASE).any(axis=1))
-
-    def as_judged(self, rows: Rows) -> Rows:
-        return self.expectation.compensated if self.expectation else rows
-
-    def take(self, span: slice) -> "AlarmSources":
-        alarms = {name: alarm[span] for name, alarm in self.alarms.items()}
-        parts: list[Any] = [each[span] for each in self.expectation or ()]
-        expectation = Expectation(*parts) if parts else None
-        groups = [each.take(span) for each in self.groups]
-        return AlarmSources(alarms, groups, expectation, self.troubled[span])
-
-    def in_alarm(self, row: int) -> list[str]:
-        return [name for name, alarm in self.alarms.items() if alarm[row]]
 
 
 class Parts(NamedTuple):
@@ -178,9 +144,8 @@ class MachineAlarms:
     def is_fitted(self) -> bool:
         """Whether no later window can call for a fit."""
         fitted = all(each.detector.is_fitted for each in self.detectors)
-        return (
-            fitted and not self._warming and (not self.expected or bool(self.expected.whole_model))
-        )
+        expects_all = not self.expected or self.expected.whole_model
+        return bool(fitted and expects_all and not self._warming)
 
     @property
     def warmup_left(self) -> float:
@@ -217,7 +182,7 @@ class MachineAlarms:
         if warming < len(rows):
             self.finish_warmup()
             parts.append(self._judge(rows[warming:]))
-        return progress, _join(*parts) if parts[1:] else parts[0]
+        return progress, join_detected(*parts) if parts[1:] else parts[0]
 
     def warm_up(self, rows: Rows, parts: Parts) -> tuple[Floats, Detected]:
         """As `_detect`, for a stack of machines that each have more `warmup_left` than windows."""
@@ -254,10 +219,9 @@ class MachineAlarms:
         return Detected(groups, np.where(usable, 0, UNSURE).astype(np.int32), expectation)
 
     def _judge(self, rows: Rows) -> Detected:
-        expected = self.expected
-        found = (
-            expected.follow(rows, expected.history.follow(rows), rows.running) if expected else None
-        )
+        found = None
+        if self.expected:
+            found = self.expected.follow(rows, self.expected.history.follow(rows), rows.running)
         return detect([each.judge for each in self.detectors], rows, found)
 
     def may_fit(self, rows: Rows) -> bool:
@@ -338,23 +302,3 @@ class MachineAlarms:
             detector.detector.sample.add(np.hstack([rows, history])[~np.isnan(rows).all(axis=1)])
         if not self._warming:
             self.finish_warmup()
-
-
-def detect(
-    judges: Sequence[Callable[[Rows, Bools], GroupVerdicts]], rows: Rows, found: Expectation | None
-) -> Detected:
-    """Health is judged with the contexts taken out, and the operating condition, last, as it is."""
-    running = rows.running
-    if not found:
-        groups = [judge(rows, running) for judge in judges]
-        return Detected(groups, running.astype(np.int32) + UNSURE, None)
-    groups = [judge(found.compensated, found.recipes != UNSURE) for judge in judges[:-1]]
-    return Detected([*groups, judges[-1](rows, running)], found.recipes, found)
-
-
-def _join(first: Detected, second: Detected) -> Detected:
-    groups = [GroupVerdicts.join([*pair]) for pair in zip(first.groups, second.groups, strict=True)]
-    contexts = np.concatenate([first.contexts, second.contexts])
-    if not (first.expectation and second.expectation):
-        return Detected(groups, contexts, None)
-    return Detected(groups, contexts, first.expectation.then(second.expectation))

@@ -174,11 +174,8 @@ class GroupDetector:
         """Whether a departure matters. With no `harms`, only its condition counts."""
         if harms is None:
             return self.unjudged(len(seen), 0)._replace(condition=departure.condition)
-        alarm, score, found = (
-            departure.alarm,
-            departure.score,
-            Harms.none(len(seen), len(self.series)),
-        )
+        alarm, score = departure.alarm, departure.score
+        found = Harms.none(len(seen), len(self.series))
         harm.judge(harms, spans, seen, found)
         if self._needs_harm:
             alarm = alarm & found.harmed.any(axis=1)

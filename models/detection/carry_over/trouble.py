@@ -12,7 +12,8 @@ import numpy as np
 
 from brinell.core.outcomes import UNSURE, Assessed, Blindness
 from brinell.core.records import Activity, Bools, Floats, Forecast, Rows, SensorFault, State
-from brinell.models.detection.alarms import AlarmSources, Detected, MachineAlarms
+from brinell.models.detection.alarms import MachineAlarms
+from brinell.models.detection.sources import AlarmSources, Detected
 from brinell.models.profile import Profile
 from brinell.models.profile.edit import Edit, edit_between
 
