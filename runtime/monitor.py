@@ -38,6 +38,7 @@ from brinell.connectors.web.guard import Access
 from brinell.console.app import console_app
 from brinell.console.plant import OtherLine, OtherLines
 from brinell.console.views import Views
+from brinell.console.weekly import WeeklySummary, summary_of_week
 from brinell.core.outcomes import Event, Outcome, by_machine
 from brinell.core.settings.plant import Plant
 from brinell.flows.execution import Cluster
@@ -102,12 +103,13 @@ def run(
             of_outcomes.append(lambda found: recorded.write(by_machine(found)))
         caught_up = source.caught_up if isinstance(source, TopicLog) else None
         command_service = CommandService(live_status, store, commands, caught_up=caught_up)
+        views, others = Views(live_status, store, state.evidence), _other_lines(plant, line, access)
         # The store comes after the spools: it is what says that a silence has been announced.
         of_events: list[Callable[[list[Event]], None]] = [
             partial(sync_spools, pipeline),
             partial(keep_evidence, state.evidence, profiles),
             *_open_outputs(stack, plant, state, pipeline, stop),
-            *_open_notifiers(stack, plant, state, pipeline, live_status, stop),
+            *_open_notifiers(stack, plant, state, pipeline, views, others, stop),
             store.keep_events,
             partial(prune_evidence, state.evidence, state.store),
             partial(log_events, line),
@@ -125,8 +127,6 @@ def run(
         archive = stack.enter_context(closing(Archive(state.path, plant.retention, len(profiles))))
         recorder = reader.tap = Recorder(live_status, archive)
         stack.enter_context(in_thread(partial(recorder.run, stop), stop))
-        views = Views(live_status, store, state.evidence)
-        others = _other_lines(plant, line, access)
         app = console_app(
             views, recorder, command_service, access, pipeline.unready, routes, others
         )
@@ -217,15 +217,28 @@ def _open_notifiers(
     plant: Plant,
     state: StateFolder,
     pipeline: Pipeline,
-    live_status: LiveStatus,
+    views: Views,
+    others: OtherLines,
     stop: Flag,
 ) -> Iterator[Callable[[list[Event]], None]]:
     for name, settings in plant.notify.items():
         from brinell.connectors.outputs.notifications import Notifier
 
         spool = stack.enter_context(open_spool(plant, state, f"notify-{name}", pipeline))
-        notifier, finished = Notifier(name, settings, spool, live_status, pipeline.console), Flag()
+        notifier, finished = (
+            Notifier(name, settings, spool, views.live_status, pipeline.console),
+            Flag(),
+        )
         stack.enter_context(in_thread_until_done(partial(notifier.run, finished), finished, stop))
+        # The summary is of the whole plant, so only one line sends it.
+        if settings.weekly_summary and pipeline.line == next(iter(plant.lines)):
+            weekly = WeeklySummary(
+                settings.weekly_summary,
+                state.path / f"notify-{name}.summary",
+                partial(summary_of_week, views, others, pipeline.console),
+                notifier.take_summary,
+            )
+            stack.enter_context(in_thread(partial(weekly.run, stop), stop))
         yield notifier.take
 
 

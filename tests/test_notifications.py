@@ -4,6 +4,7 @@ import email
 import email.policy
 import re
 from contextlib import closing, contextmanager
+from datetime import datetime
 from threading import Event as Flag
 
 import pytest
@@ -12,6 +13,7 @@ from aiosmtpd.controller import Controller
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.outputs.notifications import Notifier
 from brinell.connectors.spool.queue import Spool
+from brinell.console.weekly import WeeklySummary
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Event
 from brinell.core.settings.services import Notify
@@ -51,17 +53,25 @@ def notifier(spool, url, monkeypatch, **settings):
 
 
 def test_an_incident_is_mailed_with_a_link_that_opens(start, tmp_path, monkeypatch):
-    lines, notify = {"a": {"machines": {ODD: failing()}}}, {"team": {"url": {"env": "MAIL"}}}
+    lines = {"a": {"machines": {ODD: failing()}}, "b": {"machines": {"fan": failing(2)}}}
+    notify = {"team": {"url": {"env": "MAIL"}, "weekly_summary": "monday"}}
     plant = write_plant(tmp_path, lines, notify=notify)
     with mailbox() as (url, received):
         monkeypatch.setenv("MAIL", url)
         start(BRINELL, "simulate", plant).says("Simulating")
-        monitor = start(BRINELL, "run", plant)
+        monitor = start(BRINELL, "run", plant, "--line", "a")
         told, link = wait_for(lambda: next(linked(received), None), "the mail")
         assert told["Subject"].startswith(f"Brinell, line a: {ODD}: ")
         assert (told.get_content_type(), ODD in told.get_content()) == ("text/plain", True)
         assert client.get(link).is_success
         monitor.stops_cleanly()
+
+        (tmp_path / "brinell-state/a/notify-team.summary").write_text("2024-01-01")
+        start(BRINELL, "run", plant, "--line", "a")
+        week = wait_for(lambda: [m for m in received if "week" in m["Subject"]], "the summary")[0]
+        assert week["Subject"] == "Brinell: the plant's week, 1 incident"
+        for words in (link, "Line b cannot be reached", "1 undecided", "Needs attention now"):
+            assert words in week.get_content()
 
 
 def test_events_outlast_a_restart_and_a_refusal_and_a_flood_is_one_message(tmp_path, monkeypatch):
@@ -82,6 +92,25 @@ def test_events_outlast_a_restart_and_a_refusal_and_a_flood_is_one_message(tmp_p
     assert "Worn out\nhttp://console/machine?name=m" in message["message"]
     assert message["message"].endswith("11 more are in the console: http://console/")
     receiver.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("times", "sent"),
+    [
+        # 1 January 2024 was a Monday. The first look only notes the week.
+        (["01T07", "07T23", "08T05", "08T06", "08T07", "14T12"], [0, 0, 0, 1, 1, 1]),
+        (["03T12", "24T12", "25T12"], [0, 1, 1]),
+        (["10T12", "02T12", "10T13"], [0, 0, 0]),
+    ],
+    ids=["on time", "after weeks away", "a clock set back"],
+)
+def test_a_summary_is_sent_once_a_week_across_restarts(tmp_path, times, sent):
+    told, counts = [], []
+    for each in times:
+        weekly = WeeklySummary("monday", tmp_path / "sent", lambda: "ab", lambda *a: told.append(a))
+        weekly.send_if_due(datetime.fromisoformat(f"2024-01-{each}"))
+        counts.append(len(told))
+    assert counts == sent
 
 
 def test_an_unknown_address_is_refused_and_not_repeated(monkeypatch, caplog):

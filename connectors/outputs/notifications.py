@@ -3,6 +3,7 @@
 import json
 import logging
 from contextlib import suppress
+from itertools import takewhile
 from threading import Event as Flag
 from typing import get_args
 from urllib.parse import urlencode
@@ -92,13 +93,19 @@ class Notifier:
             "text": f"{event.machine}, {time} UTC: {event.message}\n{self._console}/{page}",
         }
 
+    def take_summary(self, title: str, text: str) -> None:
+        summary = {"severity": "info", "title": title, "text": text, "alone": True}
+        self._spool.append([("", json.dumps(summary).encode())])
+
     def run(self, stop: Flag) -> None:
         delivered = failures = 0
         while not stop.is_set():
             if not self._spool.read(delivered, wait=0.2) or stop.wait(_GATHER_SECONDS):
                 continue
             waiting = self._spool.read(delivered)
-            if not self._send([json.loads(payload) for _, _, payload in waiting]):
+            events = [json.loads(payload) for _, _, payload in waiting]
+            events = list(takewhile(lambda each: "alone" not in each, events)) or events[:1]
+            if not self._send(events):
                 if not failures:
                     log.warning("notify.%s could not be sent to. Events wait for it", self._name)
                 stop.wait(min(2 ** min(failures, 10) - 1, _LONGEST_PAUSE))
@@ -106,13 +113,14 @@ class Notifier:
                 continue
             if failures:
                 log.info("notify.%s answers again", self._name)
-            delivered, failures = waiting[-1][0], 0
+            delivered, failures = waiting[len(events) - 1][0], 0
             with suppress(StorageError):  # On a full disk it goes later.
                 self._spool.discard_through(delivered)
 
     def _send(self, events: list[State]) -> bool:
         events.sort(key=lambda each: -_RANKS[each["severity"]])
-        title = f"Brinell, line {self._live_status.line}: {events[0]['title']}"
+        sender = "Brinell" if "alone" in events[0] else f"Brinell, line {self._live_status.line}"
+        title = f"{sender}: {events[0]['title']}"
         title += f", and {len(events) - 1:,} more" if events[1:] else ""
         texts = [each["text"] for each in events[:_MOST_LISTED]]
         if unlisted := len(events) - len(texts):
