@@ -141,7 +141,9 @@ class Reset(Action):
 
     def describe(self) -> str:
         told = {"Found": self.found, "Done": self.done}
-        parts = [f"{key}: {' '.join(text.split())}" for key, text in told.items() if text]
+        parts = [
+            f"{key}: {' '.join(text.split()).rstrip('.')}" for key, text in told.items() if text
+        ]
         return ". ".join(["recorded maintenance, so it learns a new baseline", *parts])
 
 

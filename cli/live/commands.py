@@ -30,7 +30,7 @@ def demo(
         Path | None, Option(metavar="DIR", help="Keep what it learns here, for the next run.")
     ] = None,
 ) -> None:
-    """Watch three simulated Modbus machines, one of which develops a fault."""
+    """Run a simulated plant of two lines, one with weeks of history and one about to fail."""
     stop = start_service()
     from brinell.runtime.demo import demo
 
