@@ -22,8 +22,10 @@ from brinell.core.records import State
 _FETCH_BYTES = 2**23
 _CHECK_SECONDS = 3
 _ASK_MS = 2000
-_AHEAD_MS, _ANSWER_MS, _BEHIND_MS = 5, 25, 50
+_IDLE_MS, _ANSWER_MS, _BEHIND_MS = 5, 25, 50
 """How long to wait for a fetch. Short, since with a server that answers at once a poll spins."""
+_BYTES_A_MS = 40_000
+"""A busy line's answer is given longer, as if it came at this rate."""
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ class TopicLog:
         self._leaderless = frozenset[int]()
         self._records: list[Any] = []
         self._check_at, self._failing = 0.0, False
-        self._usual_size = float(2**19)
+        self._usual_size, self._last_bytes = float(2**19), 0
 
     def resume(self, state: State | None) -> None:
         if state and state["topic"] == self._topic:
@@ -88,16 +90,18 @@ class TopicLog:
         )
 
     def _read(self, consumer: KafkaConsumer, size: int) -> None:
-        """The client fetches ahead, so its first answer has only what came just after the last."""
-        is_first = True
+        """The client fetches ahead, so its first answer may have only what came just after the last."""
+        is_first, answer_ms, room = True, _ANSWER_MS + self._last_bytes // _BYTES_A_MS, size
         while size > 0 and len(self._records) < BATCH_MESSAGES:
-            timeout = _BEHIND_MS if self.lag else _AHEAD_MS if is_first else _ANSWER_MS
+            is_idle = is_first and not self._last_bytes
+            timeout = max(_BEHIND_MS * bool(self.lag), _IDLE_MS if is_idle else answer_ms)
             read = self._poll(consumer, size, timeout)
             self._records += take_in_order(list(self._assigned.values()))
             size, self.lag = size - read, sum(each.lag for each in self._assigned.values())
             if not read or (not is_first and self.lag * self._usual_size < _FETCH_BYTES / 8):
                 break
             is_first = False
+        self._last_bytes = min(room - size, _FETCH_BYTES)
 
     def _poll(self, consumer: KafkaConsumer, size: int, timeout_ms: int) -> int:
         """The bytes that came."""
