@@ -21,6 +21,8 @@ from brinell.operators.steps import Steps
 
 _CHUNK_SAMPLES = 2**17
 """Joined at a time, so that they stay in the cache until their features are worked out."""
+_STACK_VALUES = 2**17
+"""Of the features in one stack, for the same reason."""
 _EACH_ITS_OWN = {"sensors", "model", "criticality", "simulate", "rpm", "shafts", "bearings"}
 _OF_A_SENSOR = Sensor.model_fields.keys() - {"channels", "bus", "tags"}
 _OF_A_CHANNEL = Channel.model_fields.keys() - {"missing", "field", "tag"}
@@ -59,6 +61,7 @@ class Cohort:
 
     def __init__(self, profile: Profile, warming: bool) -> None:
         self._layout, self._forecasts, self._warming = profile.layout, profile.forecasts, warming
+        self._most_messages = _STACK_VALUES // len(profile.layout.columns)
         self._lead = profile.machine.lead_name
         self._is_simple = len(profile.machine.sensors) == 1 and not profile.stage_model
         self._members: list[Steps] = []
@@ -90,9 +93,10 @@ class Cohort:
             else:
                 out += steps.judge(items)
         for kind, alike in whole.items():
-            out += self._judge(
-                alike, self._stack_features if kind is Features else self._stack_blocks
-            )
+            stacked = self._stack_features if kind is Features else self._stack_blocks
+            step = max(1, self._most_messages * len(alike) // sum(len(own) for _, own in alike))
+            for first in range(0, len(alike), step):
+                out += self._judge(alike[first : first + step], stacked)
         return out + self._judge(described, self._stack_rows) if described else out
 
     def _kind_of_whole(self, steps: Steps, messages: list[Any]) -> Any:

@@ -198,7 +198,7 @@ class Codec:
             facts = time, values, float(scale[0]), scale[1:].reshape(width, 2), origin, sequence
             return Spectra(stream.machine, stream.sensor, *facts)
         times = np.ndarray((2, count), "<i8", payload, start)
-        if times.view("<u8").max() >= _LATEST:
+        if max(struct.unpack_from(f"<{2 * count}Q", payload, start)) >= _LATEST:
             raise RejectedError("malformed", "a window's time is out of range")
         values = widen(
             np.ndarray((count, width), dtype, payload, start + 16 * count), stream.editions
