@@ -25,7 +25,7 @@ REASONS = ("malformed", "oversized", "version", "unknown_sensor", "layout", "lat
 _HEADER = struct.Struct("<BBBBIIQqIH")
 _SAMPLES, _FEATURES, _SPECTRA, _PACKET = range(4)
 _TYPES: tuple[np.dtype[Any], ...] = tuple(map(np.dtype, ("<i2", "<u2", "<f4", "<f8")))
-_LATEST = 2**63 - 2**40
+_TIME, _LATEST = np.dtype("<i8"), 2**63 - 2**40
 
 
 class RejectedError(Exception):
@@ -197,12 +197,11 @@ class Codec:
                 raise RejectedError("malformed", "a spectrum's time or frequencies are not valid")
             facts = time, values, float(scale[0]), scale[1:].reshape(width, 2), origin, sequence
             return Spectra(stream.machine, stream.sensor, *facts)
-        times = np.ndarray((2, count), "<i8", payload, start)
         if max(struct.unpack_from(f"<{2 * count}Q", payload, start)) >= _LATEST:
             raise RejectedError("malformed", "a window's time is out of range")
         values = widen(
             np.ndarray((count, width), dtype, payload, start + 16 * count), stream.editions
         )
-        return Features(
-            stream.machine, stream.sensor, times[0], times[1], values, None, origin, sequence
-        )
+        times = np.frombuffer(payload, _TIME, count, start)
+        ends = np.frombuffer(payload, _TIME, count, start + 8 * count)
+        return Features(stream.machine, stream.sensor, times, ends, values, None, origin, sequence)

@@ -90,7 +90,7 @@ class TopicLog:
         )
 
     def _read(self, consumer: KafkaConsumer, size: int) -> None:
-        """The client fetches ahead, so its first answer may have only what came just after the last."""
+        """The client fetches ahead, so its first answer may be as old as the last batch."""
         is_first, answer_ms, room = True, _ANSWER_MS + self._last_bytes // _BYTES_A_MS, size
         while size > 0 and len(self._records) < BATCH_MESSAGES:
             is_idle = is_first and not self._last_bytes
