@@ -38,6 +38,12 @@ class Entry:
     last: Assessed | LastWindow | MachineState | None = None
     latest: Assessed | LastWindow | None = None
     """Its last windows in this run."""
+    patience: float = field(init=False)
+    """Seconds for which a change must last before an event tells of it."""
+
+    def __post_init__(self) -> None:
+        stale_after = self.profile.machine.lead_sensor.stale_after
+        self.patience = max(stale_after, min(6 * stale_after, 60))
 
     def hear(self, windows: Assessed | LastWindow, count: int, now: float) -> None:
         self.windows += count
@@ -59,12 +65,6 @@ class Entry:
     @property
     def shelved_until(self) -> int:
         return self.last.status.shelved_until if self.last else 0
-
-    @property
-    def patience(self) -> float:
-        """Seconds for which a change must last before an event tells of it."""
-        stale_after = self.profile.machine.lead_sensor.stale_after
-        return max(stale_after, min(6 * stale_after, 60))
 
     def age(self, state: MachineState | None) -> tuple[float, bool]:
         """Seconds since the last window or since start-up, and whether that is too long.

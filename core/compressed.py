@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import threading
 from dataclasses import dataclass
+from functools import cache
 from types import MappingProxyType
 from typing import Any
 
@@ -21,7 +23,7 @@ class Compressed:
     def __reduce__(self) -> tuple[Any, ...]:
         pickler = _ArrayPickler(plain := io.BytesIO(), protocol=5)
         pickler.dump(self.state)
-        compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        compressor = _compressor(threading.get_ident())
         return pickle.loads, (_Decompressing(compressor.compress(plain.getbuffer())),)
 
 
@@ -33,9 +35,15 @@ class _Decompressing:
         return zstandard.decompress, (self.data,)
 
 
+@cache
+def _compressor(thread: int) -> zstandard.ZstdCompressor:
+    """One takes longer to make than to use, and serves only one thread."""
+    return zstandard.ZstdCompressor(level=1, write_checksum=True)
+
+
 def _reduce_array(array: Any) -> tuple[Any, ...]:
     """NumPy's own way takes three times as long, and a snapshot holds dozens of small arrays."""
-    return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
+    return np.ndarray, (array.shape, array.dtype, bytearray(array.tobytes()))
 
 
 class _ArrayPickler(pickle.Pickler):

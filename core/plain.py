@@ -19,11 +19,14 @@ _KINDS: dict[str, Any] = {
     "standing": MachineState,
     "status": Status,
 }
+_ALREADY_PLAIN = {str, int, float, bool, list, tuple, dict}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def to_plain(record: Any) -> Any:
     """Without its samples, which serve only as evidence."""
+    if type(record) in _ALREADY_PLAIN:
+        return record
     if isinstance(record, StrEnum):
         return record.value
     if isinstance(record, Command):

@@ -107,4 +107,5 @@ def test_the_spool_of_one_box_holds_several_default_snapshot_intervals():
 
     assert interval(200, 1) == interval(20, 25_600, kafka={"bootstrap": "localhost:9092"}) == 600
     assert 10 < interval(20, 25_600) < 2048 * 2**20 / (20 * 25_600 * 2 * 8) / 4
+    assert interval(8000, 1, kafka={"bootstrap": "localhost:9092"}) == 1000
     assert interval(20, 25_600, snapshot_seconds=7) == 7

@@ -19,7 +19,7 @@ from brinell.core.settings.simulation import Simulation
 
 MIN_WARMUP = 10
 MAX_LOOKBACK = 32
-_SNAPSHOT_SECONDS, _MESSAGE_BYTES = 600, 100
+_SNAPSHOT_SECONDS, _MACHINES_A_SECOND, _MESSAGE_BYTES = 600, 8, 100
 MAX_SERIES = 1024
 MAX_MACHINES = 20_000
 MAX_LINES = 100
@@ -237,15 +237,18 @@ class Plant(Table):
 
     def snapshot_interval(self, line: str) -> int:
         """Seconds. A snapshot writes every machine's state, so by default they are far apart."""
+        machines = self.lines[line].machines.values()
+        # The pause for one grows with the line, and must stay a small share of the time.
+        longest = max(_SNAPSHOT_SECONDS, len(machines) // _MACHINES_A_SECOND)
         if self.snapshot_seconds or self.kafka:
-            return self.snapshot_seconds or _SNAPSHOT_SECONDS
-        sensors = (s for each in self.lines[line].machines.values() for s in each.sensors.values())
+            return self.snapshot_seconds or longest
+        sensors = (sensor for each in machines for sensor in each.sensors.values())
         rate = sum(
             (8 * len(each.channels) * min(each.length, each.step) + _MESSAGE_BYTES) / each.period
             for each in sensors
         )
         # On one box the spool must hold all that came since the third newest snapshot.
-        return max(1, min(_SNAPSHOT_SECONDS, int(self.spool_megabytes * 2**20 / rate / 5)))
+        return max(1, min(longest, int(self.spool_megabytes * 2**20 / rate / 5)))
 
     def sensors_on(self, bus: str) -> dict[tuple[str, str, str], Sensor]:
         """By line, machine and name."""

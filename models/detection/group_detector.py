@@ -72,7 +72,7 @@ class GroupDetector:
     def last(self) -> GroupVerdicts:
         verdicts, row = self.last_row
         if len(verdicts.alarm) > 1:  # A copy, which does not keep a whole batch in memory.
-            self.last_row = (verdicts := verdicts.take([row])), -1
+            self.last_row = (verdicts := verdicts.take(np.array([row]))), -1
         return verdicts
 
     def unjudged(self, count: int, condition: int) -> GroupVerdicts:
