@@ -4,11 +4,13 @@ import re
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
 
 import rig
+from brinell.connectors.plant_file import load_plant
 from brinell.runtime.service import in_thread
 from processes import fetch
 from rig import SLOW, Line, Ours, Peer, catch_up, cpu, megabytes, paused, waveform
@@ -51,32 +53,35 @@ def scraped(reader):
         yield
 
 
-def latency(reader, rate, seconds=_PACED_SECONDS):
-    """The 99th percentile in ms, and the share of a core. Ours is a bucket's upper end."""
-    line, messages, buckets = (
-        reader.line,
-        int(rate * seconds),
-        "brinell_latency_seconds_bucket",
-    )
-    earlier, before = (
-        reader.series(buckets) if isinstance(reader, Ours) else None,
-        cpu(reader.process),
-    )
-    began = time.monotonic()
+def pace(reader, rate, seconds):
+    """The share of a core, and each delay in ms with its count. Ours are buckets' upper ends."""
+    line, messages = reader.line, int(rate * seconds)
+    earlier = delays_so_far(reader) if isinstance(reader, Ours) else None
+    began, before = time.monotonic(), cpu(reader.process)
     with scraped(reader):
         line.send(messages, rate)
-    assert time.monotonic() - began < 1.05 * seconds + 1, "the sender could not keep the pace"
+    assert time.monotonic() - began < 1.05 * seconds + 2, "the sender could not keep the pace"
     busy = (cpu(reader.process) - before) / seconds
     catch_up(reader)
-    if earlier is None:
-        return np.quantile(
-            reader.delays[reader.done() - messages + 1 :][:messages] - line.duration, 0.99
-        ) / 1e6, busy
-    counts = {
-        float(re.search(r'le="(.*?)"', key)[1]): n - earlier[key]
-        for key, n in reader.series(buckets).items()
-    }
-    return 1000 * min(end for end, n in counts.items() if n >= 0.99 * counts[np.inf]), busy
+    if earlier is not None:
+        return busy, delays_so_far(reader) - earlier
+    delays = reader.delays[reader.done() - messages + 1 :][:messages] - line.duration
+    return busy, Counter((delays // 10**6).tolist())
+
+
+def delays_so_far(ours):
+    buckets = ours.series("brinell_latency_seconds_bucket")
+    ends = [1000 * float(re.search(r'le="(.*?)"', key)[1]) for key in buckets]
+    return Counter(dict(zip(ends, np.diff([0, *buckets.values()]), strict=True)))
+
+
+def p99(delays):
+    return np.quantile([*delays], 0.99, weights=[*delays.values()], method="inverted_cdf")
+
+
+def latency(reader, rate):
+    busy, delays = pace(reader, rate, _PACED_SECONDS)
+    return p99(delays), busy
 
 
 def compare(case):
@@ -112,17 +117,31 @@ def compare(case):
     print(f"| {title} | {' | '.join(cells + paced)} |", flush=True)
 
 
-def fleet(sensor=SLOW, seconds=300, machines=10_000):
-    """Each machine sends 8 values a second. One snapshot falls within the time that is measured."""
+def fleet(sensor=SLOW, machines=10_000):
+    """Each machine sends 8 values a second: 45 s with no snapshot, and 30 s with one.
+
+    The first stands for the rest of the default time between snapshots.
+    """
     with rig.rig() as own:
-        ours = Ours(line := Line(own, machines, sensor, snapshot_seconds=seconds))
-        line.send(machines, machines)
-        catch_up(ours)
-        line.send(5 * machines, machines)
-        p99, busy = latency(ours, machines, seconds)
-        kind = "with a context" if sensor is WITH_LOAD else "with no context"
-        size = f"{busy:.0%} of a core, {megabytes(ours.process):,.0f} MB"
-        print(f"\n{machines:,} machines at 1 Hz, {kind}: {size}, p99 {p99:.0f} ms", flush=True)
+        line = Line(own, machines, sensor, snapshot_seconds=110)
+        ours, ready = Ours(line), time.monotonic()
+        for rounds in (1, 3):
+            line.send(rounds * machines, machines)
+            catch_up(ours)
+        plain_busy, plain = pace(ours, machines, 45)
+        time.sleep(ready + 100 - time.monotonic())
+        busy, with_snapshot = pace(ours, machines, 30)
+        size, plant = megabytes(ours.process), load_plant(line.plant)
+    period = plant.model_copy(update={"snapshot_seconds": None}).snapshot_interval(line.name)
+    whole = with_snapshot + Counter({ms: n * (period - 30) / 45 for ms, n in plain.items()})
+    busy = (30 * busy + (period - 30) * plain_busy) / period
+    late = sum(count for ms, count in with_snapshot.items() if ms > 1000) / machines
+    print(
+        f"\n{machines:,} machines at 1 Hz, {int(sensor is WITH_LOAD)} contexts:"
+        f" {busy:.0%} of a core, {size:,.0f} MB, p99 {p99(whole):.0f} ms. Every {period} s a"
+        f" snapshot makes {late:.1f} s of windows over a second late",
+        flush=True,
+    )
 
 
 def two_lines(messages=40_000):
