@@ -118,26 +118,26 @@ def compare(case):
 
 
 def fleet(sensor=SLOW, machines=10_000):
-    """Each machine sends 8 values a second: 45 s with no snapshot, and 30 s with one.
+    """Each machine sends 8 values a second: 45 s with no snapshot, and 40 s with one.
 
     The first stands for the rest of the default time between snapshots.
     """
     with rig.rig() as own:
-        line = Line(own, machines, sensor, snapshot_seconds=110)
+        line = Line(own, machines, sensor, snapshot_seconds=130)
         ours, ready = Ours(line), time.monotonic()
         for rounds in (1, 3):
             line.send(rounds * machines, machines)
             catch_up(ours)
         plain_busy, plain = pace(ours, machines, 45)
-        time.sleep(ready + 100 - time.monotonic())
-        busy, with_snapshot = pace(ours, machines, 30)
+        time.sleep(ready + 125 - time.monotonic())
+        busy, with_snapshot = pace(ours, machines, 40)
         size, plant = megabytes(ours.process), load_plant(line.plant)
     period = plant.model_copy(update={"snapshot_seconds": None}).snapshot_interval(line.name)
-    whole = with_snapshot + Counter({ms: n * (period - 30) / 45 for ms, n in plain.items()})
-    busy = (30 * busy + (period - 30) * plain_busy) / period
+    whole = with_snapshot + Counter({ms: n * (period - 40) / 45 for ms, n in plain.items()})
+    busy = (40 * busy + (period - 40) * plain_busy) / period
     late = sum(count for ms, count in with_snapshot.items() if ms > 1000) / machines
     print(
-        f"\n{machines:,} machines at 1 Hz, {int(sensor is WITH_LOAD)} contexts:"
+        f"\n{machines:,} machines at 1 Hz, contexts: {int(sensor is WITH_LOAD)}:"
         f" {busy:.0%} of a core, {size:,.0f} MB, p99 {p99(whole):.0f} ms. Every {period} s a"
         f" snapshot makes {late:.1f} s of windows over a second late",
         flush=True,

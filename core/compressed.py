@@ -14,17 +14,19 @@ import zstandard
 from brinell.core.records import State
 
 
-@dataclass(frozen=True)
 class Compressed:
-    """It unpickles as the plain state itself, so whatever reads a snapshot need not know of it."""
+    """It unpickles as the plain state itself, so whatever reads a snapshot need not know of it.
 
-    state: State
+    Only the bytes are kept, since Bytewax gathers every machine's snapshot before it writes any.
+    """
+
+    def __init__(self, state: State) -> None:
+        _ArrayPickler(plain := io.BytesIO(), protocol=5).dump(state)
+        packed = _compressor(threading.get_ident()).compress(plain.getbuffer())
+        self._data = bytes(memoryview(packed))  # `packed` still has room for the plain size.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        pickler = _ArrayPickler(plain := io.BytesIO(), protocol=5)
-        pickler.dump(self.state)
-        compressor = _compressor(threading.get_ident())
-        return pickle.loads, (_Decompressing(compressor.compress(plain.getbuffer())),)
+        return pickle.loads, (_Decompressing(self._data),)
 
 
 @dataclass(frozen=True)
