@@ -29,6 +29,7 @@ from brinell.models.acquisition.windows import Cutter
 from brinell.models.features.extract import FeatureSet
 from brinell.models.forecast import lstm_training
 from brinell.models.monitor import MachineMonitor
+from brinell.operators.steps import Steps
 from brinell.operators.training import Trainer
 from plants import modelled, ports_of, write_plant
 from processes import BRINELL, Receiver, SteppedClock, metric, wait_for
@@ -75,7 +76,8 @@ def command(number, action):
         (MachineMonitor, "judge"),
     ],
 )
-def test_an_exception_costs_only_the_windows_that_raised_it(monkeypatch, owner, method):
+def test_an_exception_costs_a_machine_alone_only_its_windows(monkeypatch, owner, method):
+    monkeypatch.setattr(Steps, "windows_until_training", 0)  # So that none joins a cohort.
     sound, calls = getattr(owner, method), iter(range(1000))
     monkeypatch.setattr(owner, method, lambda *a: 1 / 0 if next(calls) == 4 else sound(*a))
     run = run_isolated(both(150))

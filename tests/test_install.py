@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from brinell.models.numerics import kernel_cache
 from processes import brinell, free_port, metric, wait_for
 from support import ROOT, program
 
@@ -36,7 +37,9 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_replay_and_demo_work_once_installed(package, source, start, tmp_path):
+def test_replay_and_demo_work_once_installed(package, source, start, tmp_path, monkeypatch):
+    if package is git_url:  # Compiling from nothing once is enough.
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(kernel_cache.folders()[0].parent))
     environment = tmp_path / "environment"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
@@ -56,6 +59,7 @@ def test_replay_and_demo_work_once_installed(package, source, start, tmp_path):
 
     port = free_port()
     demo = start(command, "demo", "--port", port)
+    demo.says("Monitoring line demo", 200)
     wait_for(lambda: metric(port, "brinell_alarm", machine="pump"), "the pump's alarm")
     assert metric(port, "brinell_events_total", kind="incident_opened") == 1
     demo.stops_cleanly()
