@@ -143,5 +143,6 @@ choice.addEventListener("change", ({ target }) => {
 });
 byId("again").addEventListener("click", () => loadRecord(true));
 offerViews();
+drawAll(); // A known line cannot be chosen until the speed is known.
 loadRecord(true);
 loadWaterfall();
