@@ -147,11 +147,15 @@ class AssessedTogether:
     counts: Ints
     assessed: Assessed
     statuses: list[Status]
+    uncertain: dict[str, list[str]]
+    """By machine, the channels whose band was too wide to judge its last window by."""
 
     def part(self, at: int, index: Ints) -> Assessed:
         rows = replace(self.assessed.rows[index], machine=self.machines[at])
         part = self.assessed.take(index, rows)
         part.status = self.statuses[at]
+        if channels := self.uncertain.get(self.machines[at]):
+            part.blind_spots = {Blindness.LEARNING.value: channels}
         return part
 
     def split(self) -> list[Assessed]:

@@ -158,6 +158,18 @@ def test_a_crash_between_rounds_changes_no_result(kind, tmp_path, stacked):
     assert stacked
 
 
+def test_after_an_outage_they_stay_together_and_read_as_learning(stacked):
+    sent, machines = line("contexts", 4)
+    before = [each for each in sent if isinstance(each, Block) and each.time < 140 * SECOND]
+    after = [replace(each, time=each.time + 86_400 * SECOND, origin=2) for each in before[:40]]
+    run_flow(before, *machines, batch=8, live=True)
+    until_outage = sum(judged for judged, _ in stacked)
+    run = run_flow(before + after, *machines, batch=8, live=True)
+    assert_same(run, run_flow(before + after, *machines))
+    assert all("a" in results(run, name)[2]["blind_spots"]["learning"] for name in NAMES)
+    assert sum(judged for judged, _ in stacked) - 2 * until_outage >= len(after)
+
+
 def test_one_machines_exception_costs_the_others_nothing(monkeypatch):
     sent, machines = line("slow", 3)
     alone, tell = run_flow(sent, *machines), Notices.tell

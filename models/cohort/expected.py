@@ -29,8 +29,3 @@ class ExpectedTogether:
         history = values[0].history.follow(rows, self.histories.each(stack))
         parts = ExpectedParts(stack, values, self._recipes.each(stack), self._models.each(stack))
         return values[0].follow(rows, history, rows.running, parts)
-
-    def uncertain(self, stack: Stack) -> list[int]:
-        """The machines whose band was too wide to judge their last window by."""
-        places = enumerate(stack.places if self._values else ())
-        return [at for at, place in places if self._values[place].uncertain]

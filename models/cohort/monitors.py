@@ -67,7 +67,7 @@ class MonitorsTogether:
 
         routines = np.array([*chain(*map(self._routines.__getitem__, stack.places))]).reshape(-1, 3)
         apart, told = _may_have_news(assessed, stack, routines), Told()
-        apart[[*found, *stack.failures, *self._expected.uncertain(stack)]] = True
+        apart[[*found, *stack.failures]] = True
         for at in apart.nonzero()[0].tolist():
             if at not in stack.failures:
                 with stack.isolating(at):
@@ -109,7 +109,9 @@ def _without_news(
         index = quiet.repeat(stack.counts).nonzero()[0]
         assessed = assessed.take(index, assessed.rows[index])
     names, statuses = [m.profile.name for m in monitors], [m.status for m in monitors]
-    together = AssessedTogether(names, stack.counts[quiet], assessed, statuses)
+    expected = zip(names, (monitor.detection.expected for monitor in monitors), strict=True)
+    uncertain = {name: each.uncertain for name, each in expected if each and each.uncertain}
+    together = AssessedTogether(names, stack.counts[quiet], assessed, statuses, uncertain)
     for monitor, last in zip(monitors, together.last_windows(), strict=True):
         monitor.last = last
     return together

@@ -1,6 +1,7 @@
 """A machine's expected values: its contexts' history, its recipes and its features' models."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -197,9 +198,10 @@ class ExpectedValues:
     def _note_uncertain(self, model: FeatureModel, widening: Floats, parts: ExpectedParts) -> None:
         """From each machine's last row."""
         layout, wide = self._profile.layout, widening > _TOO_WIDE
-        for at in np.flatnonzero(wide.any(axis=1)):
-            channels = np.unique(layout.channel_of[model.select.columns[model.main[wide[at]]]])
-            parts.values[at].uncertain += [layout.channels[channel] for channel in channels]
+        channels = layout.channel_of[model.select.columns[model.main]].tolist()
+        names, some = [layout.channels[at] for at in channels], np.flatnonzero(wide.any(axis=1))
+        for at, flags in zip(some.tolist(), wide[some].tolist(), strict=True):
+            parts.values[at].uncertain += dict.fromkeys(compress(names, flags))
 
     def compensate(self, select: FeatureSelection, seen: Floats, history: Floats) -> Floats:
         """Earlier rows of some of the features, with nothing learned from them."""
