@@ -135,9 +135,10 @@ def fleet(sensor=SLOW, machines=10_000):
     period = plant.model_copy(update={"snapshot_seconds": None}).snapshot_interval(line.name)
     whole = with_snapshot + Counter({ms: n * (period - 40) / 45 for ms, n in plain.items()})
     busy = (40 * busy + (period - 40) * plain_busy) / period
+    kind = "with a context" if sensor is WITH_LOAD else "with no context"
     late = sum(count for ms, count in with_snapshot.items() if ms > 1000) / machines
     print(
-        f"\n{machines:,} machines at 1 Hz, contexts: {int(sensor is WITH_LOAD)}:"
+        f"\n{machines:,} machines at 1 Hz, {kind}:"
         f" {busy:.0%} of a core, {size:,.0f} MB, p99 {p99(whole):.0f} ms. Every {period} s a"
         f" snapshot makes {late:.1f} s of windows over a second late",
         flush=True,

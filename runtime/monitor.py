@@ -186,7 +186,8 @@ def _open_input(
     pipeline.broker, topic = Broker(plant.kafka, stop), plant.kafka.signals_topic(pipeline.line)
     commands = stack.enter_context(open_spool(plant, state, "commands", pipeline))
     stack.enter_context(forwarding(plant, commands, topic, pipeline, stop))
-    return TopicLog(pipeline.broker, topic, pipeline.rejects), commands
+    machines = len(plant.lines[pipeline.line].machines)
+    return TopicLog(pipeline.broker, topic, pipeline.rejects, machines), commands
 
 
 def _open_outputs(

@@ -20,8 +20,7 @@ from brinell.models.profile import Profiles
 
 POSITION = Format[State, []]("input position")
 BATCH_BYTES = 2**25
-BATCH_MESSAGES = 10_000
-"""A backlog is read in batches this large. Larger ones would not stay in the processor's cache."""
+"""A backlog is read in batches this large, so that each machine has many windows in one."""
 GATHER_SECONDS = 0.3
 """From one batch to the next, unless there is a backlog. Many windows cost little more than one."""
 _WAIT_SECONDS, _CLUSTER_WAIT_SECONDS = 0.05, 0.01

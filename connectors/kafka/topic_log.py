@@ -10,7 +10,6 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
-from brinell.connectors.inputs.log_reader import BATCH_MESSAGES
 from brinell.connectors.inputs.rejects import Rejects
 from brinell.connectors.inputs.wire import RejectedError
 from brinell.connectors.kafka.batches import Unreadable, tolerant_consumer
@@ -20,6 +19,8 @@ from brinell.connectors.kafka.topic_admin import Layout, TopicFollower
 from brinell.core.records import State
 
 _FETCH_BYTES = 2**23
+_BATCH_MESSAGES, _MESSAGES_A_MACHINE = 10_000, 8
+"""A larger batch would not stay in the cache. But a line must gain by it when it falls behind."""
 _CHECK_SECONDS = 3
 _ASK_MS = 2000
 _IDLE_MS, _ANSWER_MS, _BEHIND_MS = 5, 25, 50
@@ -33,7 +34,8 @@ log = logging.getLogger(__name__)
 class TopicLog:
     """It never waits long for the broker, so that the machines' states show while that is away."""
 
-    def __init__(self, broker: Broker, topic: str, rejects: Rejects) -> None:
+    def __init__(self, broker: Broker, topic: str, rejects: Rejects, machines: int = 1) -> None:
+        self._most = max(_BATCH_MESSAGES, _MESSAGES_A_MACHINE * machines)
         self._broker, self._topic, self._rejects = broker, topic, rejects
         self.lag = self.expired = 0
         self.caught_up = Flag()
@@ -92,7 +94,7 @@ class TopicLog:
     def _read(self, consumer: KafkaConsumer, size: int) -> None:
         """The client fetches ahead, so its first answer may be as old as the last batch."""
         is_first, answer_ms, room = True, _ANSWER_MS + self._last_bytes // _BYTES_A_MS, size
-        while size > 0 and len(self._records) < BATCH_MESSAGES:
+        while size > 0 and len(self._records) < self._most:
             is_idle = is_first and not self._last_bytes
             timeout = max(_BEHIND_MS * bool(self.lag), _IDLE_MS if is_idle else answer_ms)
             read = self._poll(consumer, size, timeout)
@@ -105,7 +107,7 @@ class TopicLog:
 
     def _poll(self, consumer: KafkaConsumer, size: int, timeout_ms: int) -> int:
         """The bytes that came."""
-        most = int(min(BATCH_MESSAGES, 1 + max(size, _FETCH_BYTES) / self._usual_size))
+        most = int(min(self._most, 1 + max(size, _FETCH_BYTES) / self._usual_size))
         paused = consumer.paused()
         for name, partition in self._assigned.items():
             # While its records wait for another partition's, no more are fetched.
