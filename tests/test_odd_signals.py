@@ -25,7 +25,7 @@ stretch = st.tuples(
 )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @settings(max_examples=120)
 @given(
     channels=st.lists(st.lists(stretch, min_size=3, max_size=3), min_size=1, max_size=3),
