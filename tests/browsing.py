@@ -48,10 +48,13 @@ _CUT_OFF = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap((p
 })"""  # noqa: E501
 
 
-_CROWDED = """() => [...document.querySelectorAll(".xtick text")].filter((text) => {
-  const next = text.parentNode.nextElementSibling?.querySelector("text");
-  return next && !/rotate/.test(text.getAttribute("transform")) && text.getBoundingClientRect().right > next.getBoundingClientRect().left;
-}).map((text) => text.textContent)"""  # noqa: E501
+# Plotly keeps the ticks that outlast a redraw and adds the others after them, so order by place.
+_CROWDED = """() => [...document.querySelectorAll(".xaxislayer-above")].flatMap((axis) =>
+  [...axis.querySelectorAll(".xtick text:not([transform*=rotate])")]
+    .map((text) => [text.getBoundingClientRect(), text.textContent])
+    .sort(([a], [b]) => a.left - b.left)
+    .filter(([box], index, all) => box.right > all[index + 1]?.[0].left)
+    .map(([, label]) => label))"""
 
 
 @contextmanager

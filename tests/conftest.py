@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from processes import Broker, Process, brinell
 
-pytest.register_assert_rewrite("chaos")
+pytest.register_assert_rewrite("browsing", "chaos")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
