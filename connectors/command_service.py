@@ -13,8 +13,8 @@ from contextlib import suppress
 from brinell.connectors.inputs.wire import MAX_PARTS, MAX_PAYLOAD, encode_command
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.spool.queue import Spool
-from brinell.connectors.store import label_history
-from brinell.connectors.store.command_builder import CommandBuilder, Prepared
+from brinell.connectors.store.commands import label_history
+from brinell.connectors.store.commands.builder import CommandBuilder, Prepared
 from brinell.connectors.store.reader import StoreReader, reading_store
 from brinell.connectors.store.writer import StoreWriter
 from brinell.core import requests

@@ -14,7 +14,7 @@ from starlette.routing import BaseRoute
 
 from brinell.connectors.command_service import CommandService
 from brinell.connectors.spectra.recorder import Recorder
-from brinell.connectors.store import label_history
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.web.guard import COOKIE, UPLOAD_PATH, Access, cookie_for
 from brinell.connectors.web.server import Check
 from brinell.console import results, sisters, spectra

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brinell.connectors.store import label_history
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.reader import Span, StoreReader
 from brinell.connectors.store.schema import Records
 from brinell.console.plot_data import numbers

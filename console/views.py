@@ -10,7 +10,7 @@ import numpy as np
 
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.outputs.evidence import read_evidence
-from brinell.connectors.store import label_history
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.reader import (
     LoggedCommand,
     Span,

@@ -19,7 +19,7 @@ from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.model_file import load_line
 from brinell.connectors.plant_file import load_plant
 from brinell.connectors.spool.queue import Spool
-from brinell.connectors.store.label_history import CONDITIONS, for_a_sister
+from brinell.connectors.store.commands.label_history import CONDITIONS, for_a_sister
 from brinell.connectors.store.reader import EVER, reading_store
 from brinell.connectors.store.schema import Shape
 from brinell.connectors.store.writer import StoreWriter

@@ -17,7 +17,7 @@ from brinell.connectors.command_service import CommandService
 from brinell.connectors.inputs.wire import Codec, encode_command
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.spool.queue import Spool
-from brinell.connectors.store import label_history
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.export import export
 from brinell.connectors.store.reader import EVER, reading_store
 from brinell.connectors.store.writer import StoreWriter

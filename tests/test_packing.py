@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from brinell.connectors.store import packing
+from brinell.connectors.store.chunks import packing
 from brinell.connectors.store.reader import reading_store
 from brinell.connectors.store.schema import CHUNK_WINDOWS, Shape
 from brinell.connectors.store.writer import StoreWriter

@@ -13,8 +13,8 @@ from brinell.connectors import database
 from brinell.connectors.outputs import evidence
 from brinell.connectors.store.export import export_summaries
 from brinell.connectors.store.reader import EVER, reading_store
+from brinell.connectors.store.retention.shares import expected_spans
 from brinell.connectors.store.schema import CHUNK_WINDOWS, Shape, Tier
-from brinell.connectors.store.shares import expected_spans
 from brinell.connectors.store.writer import StoreWriter
 from brinell.core.events import identify
 from brinell.core.outcomes import Event

@@ -8,8 +8,8 @@ from brinell.connectors.model_file import load_line
 from brinell.connectors.plant_file import load_plant
 from brinell.connectors.sources.line import check_readable, sensors_on
 from brinell.connectors.sources.registry import open_source
+from brinell.connectors.store.retention.shares import expected_spans
 from brinell.connectors.store.schema import Tier
-from brinell.connectors.store.shares import expected_spans
 from brinell.core.events import span_in_words
 from brinell.core.settings.plant import Plant
 from brinell.models.features import velocity

@@ -8,7 +8,7 @@ from brinell.cli.people.client import flush_store, in_utc
 from brinell.connectors.files import replacing
 from brinell.connectors.outputs.claims import claim
 from brinell.connectors.plant_file import load_plant
-from brinell.connectors.store import label_history
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.export import export as write_table
 from brinell.connectors.store.export import export_summaries
 from brinell.connectors.store.reader import EVER, reading_store

@@ -14,11 +14,11 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from brinell.connectors.arrow_types import measure_types
-from brinell.connectors.store import label_history
+from brinell.connectors.store.chunks.summaries import Summaries
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.reader import Span, StoreReader, during
+from brinell.connectors.store.retention.shares import SECONDS
 from brinell.connectors.store.schema import Phase, Records, Shape, Tier
-from brinell.connectors.store.shares import SECONDS
-from brinell.connectors.store.summaries import Summaries
 from brinell.core.actions import CallFalse, Label
 from brinell.core.outcomes import expected_columns, expected_names
 from brinell.core.records import SECOND, Bools

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from brinell.connectors.database import read_only
-from brinell.connectors.store import packing, summaries
+from brinell.connectors.store.chunks import packing, summaries
 from brinell.connectors.store.schema import STORE, Phase, Records, Shape, Tier
 from brinell.core.actions import Action, parse_action
 from brinell.core.errors import InputError

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from brinell.connectors.database import Database
-from brinell.connectors.store import chunking, intake
-from brinell.connectors.store.held import Batch, Held
-from brinell.connectors.store.retention import Retainer
+from brinell.connectors.store.chunks import chunking, intake
+from brinell.connectors.store.chunks.held import Batch, Held
+from brinell.connectors.store.chunks.series import SeriesIndex
+from brinell.connectors.store.retention.retainer import Retainer
+from brinell.connectors.store.retention.shares import Budget
 from brinell.connectors.store.schema import ROW_BYTES, STORE, TABLES, Records, Tier
-from brinell.connectors.store.series import SeriesIndex
-from brinell.connectors.store.shares import Budget
 from brinell.core import events
 from brinell.core.outcomes import Event, Outcome
 from brinell.core.records import Ints

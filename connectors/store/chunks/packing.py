@@ -11,7 +11,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from brinell.connectors.store.rounding import FEWEST_WINDOWS, round_calm
+from brinell.connectors.store.chunks.rounding import FEWEST_WINDOWS, round_calm
 from brinell.connectors.store.schema import Records, Shape
 from brinell.core.records import State
 

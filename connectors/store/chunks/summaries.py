@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brinell.connectors.store import packing
+from brinell.connectors.store.chunks import packing
 from brinell.connectors.store.schema import Records, Shape, severity
 from brinell.core.records import SECOND, Floats, Ints
 

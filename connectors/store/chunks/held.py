@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brinell.connectors.store.chunks.series import SeriesIndex
 from brinell.connectors.store.schema import Records, Shape
-from brinell.connectors.store.series import SeriesIndex
 from brinell.core.records import Ints
 
 _FIRST_SECONDS, HELD_SECONDS = 30, 900

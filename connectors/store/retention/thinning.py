@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brinell.connectors.store import label_history, summaries
+from brinell.connectors.store.chunks import summaries
+from brinell.connectors.store.chunks.summaries import Summaries
+from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.reader import EVER, Span, StoreReader
+from brinell.connectors.store.retention.shares import SECONDS, first_summary
 from brinell.connectors.store.schema import ROW_BYTES, Phase, Shape, Tier
-from brinell.connectors.store.shares import SECONDS, first_summary
-from brinell.connectors.store.summaries import Summaries
 from brinell.core.actions import Label
 from brinell.core.outcomes import EventKind
 from brinell.core.records import SECOND

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brinell.connectors.store.held import HELD_SECONDS
-from brinell.connectors.store.rounding import FEWEST_WINDOWS
+from brinell.connectors.store.chunks.held import HELD_SECONDS
+from brinell.connectors.store.chunks.rounding import FEWEST_WINDOWS
 from brinell.connectors.store.schema import CHUNK_WINDOWS, ROW_BYTES, Shape, Tier
 from brinell.core.quantities import DAY
 from brinell.core.settings.retention import Retention

@@ -7,9 +7,9 @@ from collections import deque
 
 from brinell.connectors.database import Database, StorageError
 from brinell.connectors.store.reader import StoreReader
+from brinell.connectors.store.retention.shares import SHARES, Budget
+from brinell.connectors.store.retention.thinning import Thinning
 from brinell.connectors.store.schema import Tier
-from brinell.connectors.store.shares import SHARES, Budget
-from brinell.connectors.store.thinning import Thinning
 from brinell.core.quantities import DAY
 from brinell.models.profile import Profiles
 

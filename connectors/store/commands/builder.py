@@ -1,7 +1,7 @@
 """Turning a person's request into a command: checking it, and finding the windows that it means."""
 
-from brinell.connectors.store import in_force, label_history
-from brinell.connectors.store.label_history import Examples
+from brinell.connectors.store.commands import in_force, label_history
+from brinell.connectors.store.commands.label_history import Examples
 from brinell.connectors.store.reader import LoggedCommand, StoreReader
 from brinell.core import actions, requests
 from brinell.core.actions import Action

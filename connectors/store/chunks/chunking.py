@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from brinell.connectors.store import packing
-from brinell.connectors.store.held import Batch
+from brinell.connectors.store.chunks import packing
+from brinell.connectors.store.chunks.held import Batch
+from brinell.connectors.store.chunks.series import Series
 from brinell.connectors.store.schema import CHUNK_WINDOWS, Records, severity
-from brinell.connectors.store.series import Series
 from brinell.core.records import SECOND, Ints
 
 INSERT = (

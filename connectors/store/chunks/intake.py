@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from brinell.connectors.store.chunks.series import SeriesIndex
 from brinell.connectors.store.schema import Phase, Records, Shape
-from brinell.connectors.store.series import SeriesIndex
 from brinell.core.outcomes import Assessed, AssessedTogether, Outcome
 from brinell.core.records import Forecast, Ints
 

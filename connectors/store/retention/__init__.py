@@ -1,0 +1,1 @@
+"""Keeping the store within its limits, by thinning old history."""
