@@ -35,10 +35,10 @@ from brinell.connectors.store.reader import reading_store
 from brinell.connectors.store.writer import StoreWriter
 from brinell.connectors.web import server
 from brinell.connectors.web.guard import Access
-from brinell.console.app import console_app
-from brinell.console.plant import OtherLine, OtherLines
-from brinell.console.views import Views
-from brinell.console.weekly import WeeklySummary, summary_of_week
+from brinell.console.live.app import console_app
+from brinell.console.live.plant import OtherLine, OtherLines
+from brinell.console.live.views import Views
+from brinell.console.live.weekly import WeeklySummary, summary_of_week
 from brinell.core.outcomes import Event, Outcome, by_machine
 from brinell.core.settings.plant import Plant
 from brinell.flows.execution import Cluster

@@ -25,9 +25,9 @@ from brinell.connectors.spool.queue import Spool
 from brinell.connectors.store.writer import StoreWriter
 from brinell.connectors.web import server
 from brinell.connectors.web.guard import Access
-from brinell.console.app import console_app
-from brinell.console.plant import OtherLines
-from brinell.console.views import Views
+from brinell.console.live.app import console_app
+from brinell.console.live.plant import OtherLines
+from brinell.console.live.views import Views
 from brinell.core.records import SECOND
 from brinell.core.settings.retention import Retention
 from brinell.runtime.service import in_thread

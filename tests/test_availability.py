@@ -18,7 +18,7 @@ from test_learning import Bench
 from brinell.connectors.availability import Availability
 from brinell.connectors.inputs.wire import Codec, encode_command
 from brinell.connectors.live_status import LiveStatus
-from brinell.console.summary import summarise
+from brinell.console.live.summary import summarise
 from brinell.core import actions
 from brinell.core.commands import Command
 from brinell.core.outcomes import Assessed, ModelFailure, by_machine

@@ -10,9 +10,9 @@ from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.metrics.exposition import Page
 from brinell.connectors.metrics.machines import MachineSeries, meanings
 from brinell.connectors.model_file import save_model
-from brinell.console.history import Histories
-from brinell.console.report import Replayed
-from brinell.console.summary import summarise
+from brinell.console.live.summary import summarise
+from brinell.console.offline.history import Histories
+from brinell.console.offline.report import Replayed
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Assessed
 from brinell.core.records import SECOND

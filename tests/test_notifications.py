@@ -13,7 +13,7 @@ from aiosmtpd.controller import Controller
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.outputs.notifications import Notifier
 from brinell.connectors.spool.queue import Spool
-from brinell.console.weekly import WeeklySummary
+from brinell.console.live.weekly import WeeklySummary
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Event
 from brinell.core.settings.services import Notify

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from brinell.connectors.store.reader import LoggedCommand
 from brinell.connectors.web.guard import Access, cookie_for
-from brinell.console.plant import OtherLine, OtherLines
-from brinell.console.results import outcome
+from brinell.console.live.plant import OtherLine, OtherLines
+from brinell.console.live.results import outcome
 from brinell.core.actions import Acknowledge, CallFalse, Reset
 from brinell.core.settings.services import SignOn
 from processes import client, free_port

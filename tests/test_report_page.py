@@ -10,8 +10,8 @@ import pytest
 from browsing import chromium, look, row, traces
 from playwright.sync_api import expect
 
-from brinell.console.history import History
-from brinell.console.report import Replayed, write_report
+from brinell.console.offline.history import History
+from brinell.console.offline.report import Replayed, write_report
 from brinell.core.outcomes import Event
 from processes import brinell
 from support import profile

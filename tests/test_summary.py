@@ -3,7 +3,7 @@
 import pytest
 
 from brinell.connectors.live_status import Entry
-from brinell.console.summary import summarise
+from brinell.console.live.summary import summarise
 from brinell.core.outcomes import MachineState, Status
 from support import profile
 

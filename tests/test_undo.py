@@ -13,7 +13,9 @@ from test_learning import Bench
 from brinell.connectors.command_service import CommandService
 from brinell.connectors.outputs.evidence import keep_evidence
 from brinell.connectors.spool.queue import Spool
-from brinell.console.views import Views
+from brinell.console.live.incidents import incident_plots
+from brinell.console.live.machines import machine
+from brinell.console.live.views import Views
 from brinell.core.actions import EndShelf
 from brinell.core.errors import InputError
 from brinell.core.records import Packet
@@ -70,7 +72,7 @@ def test_random_commands_and_undos_leave_what_the_rest_alone_would(tmp_path, see
                 numbers[at] = give(bench, **request, **about)
         for at in undone * (name == "undone"):
             give(bench, action="undo", command=numbers[at])
-        status, (shown,) = bench.status, views(bench).machine("m")["incidents"]
+        status, (shown,) = bench.status, machine(views(bench), "m")["incidents"]
         found.append(
             {
                 "shelved until": status.shelved_until,
@@ -119,7 +121,7 @@ def test_after_an_undone_maintenance_normal_is_the_first_warm_up_again(bench):
     assert bench.status.incident == incident
     bench.play("normal", 100)
     (later,) = bench.play("inner", 40).events("incident_opened")
-    plots = views(bench).incident_plots(later.details["incident"])
+    plots = incident_plots(views(bench), later.details["incident"])
     first = warmed.evidence[plots["channel"]]
     assert plots["windows"]["normal"]["samples"]["y"] == pytest.approx(first, abs=1e-4)
 
@@ -130,9 +132,9 @@ def test_an_undone_name_leaves_its_incidents(bench):
     assert bench.status.name == "Outer race"
     bench.play("normal", 80)
     bench.play("outer", 40)
-    assert [each["name"] for each in views(bench).machine("m")["incidents"]] == ["Outer race"] * 2
+    assert [each["name"] for each in machine(views(bench), "m")["incidents"]] == ["Outer race"] * 2
     give(bench, action="undo", command=first)
-    assert [each["name"] for each in views(bench).machine("m")["incidents"]] == [None] * 2
+    assert [each["name"] for each in machine(views(bench), "m")["incidents"]] == [None] * 2
     assert not bench.status.name
 
 
@@ -185,7 +187,7 @@ def test_no_new_command_takes_the_number_of_one_that_is_still_to_return(bench, m
 
 def test_after_an_undone_merge_its_windows_are_their_own_condition_again(bench):
     def windows():
-        return {c["condition"]: c["windows"] for c in views(bench).machine("m")["conditions"]}
+        return {c["condition"]: c["windows"] for c in machine(views(bench), "m")["conditions"]}
 
     before = windows()
     merge = give(bench, action="merge", condition=1, into=0)

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from brinell.console.back_test import BackTest
+from brinell.console.offline.back_test import BackTest
 
 
 def print_back_test(tested: BackTest) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from brinell.connectors.recordings.folders import Track, open_sensors
 from brinell.connectors.recordings.machines import Flags, open_machine
-from brinell.console.diagnosis_plot import plots_of
-from brinell.console.report import write_page
+from brinell.console.offline.report import write_page
+from brinell.console.plots.diagnosis_plot import plots_of
 from brinell.core.errors import InputError
 from brinell.core.records import Floats, State
 from brinell.core.settings.drivetrain import Drivetrain

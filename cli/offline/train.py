@@ -11,7 +11,7 @@ from brinell.connectors.outputs.claims import claim
 from brinell.connectors.recordings.inputs import group
 from brinell.connectors.recordings.machines import Flags, only_machine
 from brinell.connectors.recordings.maintenance import read_log
-from brinell.console.report import write_page
+from brinell.console.offline.report import write_page
 from brinell.core.errors import InputError
 from brinell.core.records import Arrays, Floats, Rows
 from brinell.models.detection.alarms import MachineAlarms

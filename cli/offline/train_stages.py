@@ -12,8 +12,8 @@ from brinell.connectors.outputs.claims import claim
 from brinell.connectors.recordings.labels import read_onsets
 from brinell.connectors.recordings.machines import Flags, open_machine
 from brinell.connectors.recordings.playback import MachineRecording
-from brinell.console.plot_data import numbers
-from brinell.console.report import write_page
+from brinell.console.offline.report import write_page
+from brinell.console.plots.plot_data import numbers
 from brinell.console.templates import when
 from brinell.core.errors import InputError
 from brinell.core.records import Floats, Ints, Rows, Segment, State, spaced

@@ -11,7 +11,7 @@ import pyarrow.parquet
 from brinell.connectors.outputs import finished
 from brinell.connectors.outputs.results import WINDOWS
 from brinell.connectors.recordings.maintenance import Entry, MaintenanceLog
-from brinell.console.back_test import BackTest, Failure, Tally, add_up
+from brinell.console.offline.back_test import BackTest, Failure, Tally, add_up
 from brinell.core.errors import InputError
 from brinell.core.records import SECOND, Floats
 from brinell.models.scoring import LIMITS, Run, Span, incidents_at, match

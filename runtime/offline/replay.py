@@ -11,8 +11,8 @@ from brinell.connectors.recordings.inputs import group
 from brinell.connectors.recordings.machines import Flags, open_machines
 from brinell.connectors.recordings.maintenance import read_log
 from brinell.connectors.recordings.playback import MachineRecording, Playback
-from brinell.console.history import Histories
-from brinell.console.report import Replayed, write_report
+from brinell.console.offline.history import Histories
+from brinell.console.offline.report import Replayed, write_report
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Outcome
 from brinell.runtime.offline import summary

@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from brinell.connectors.outputs import finished
 from brinell.connectors.outputs.results import REPORT, WINDOWS
-from brinell.console.back_test import BackTest
+from brinell.console.offline.back_test import BackTest
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,7 +2,7 @@
 
 from brinell.connectors.recordings.playback import MachineRecording
 from brinell.connectors.recordings.track import UNTIMED, Track
-from brinell.console.history import History
+from brinell.console.offline.history import History
 from brinell.core.outcomes import EventKind, blind_spots_in_words
 from brinell.core.settings.plant import MIN_WARMUP
 from brinell.core.settings.schema import duration_text

@@ -4,9 +4,10 @@ import numpy as np
 
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.store.schema import Phase, Shape
-from brinell.console.plot_data import numbers
-from brinell.console.trends import Trend
-from brinell.console.views import Period, Views
+from brinell.console.live.timeline import Period, trend_at
+from brinell.console.live.views import Views
+from brinell.console.plots.plot_data import numbers
+from brinell.console.plots.trends import Trend
 from brinell.core.records import SECOND, Floats, State
 
 _MOST = 8
@@ -26,7 +27,7 @@ def sisters_of(live_status: LiveStatus, name: str) -> list[str]:
 
 
 def overlaid(views: Views, name: str, series: int, period: Period) -> State | None:
-    trend, shown, levels = views.trend(name, series), [], dict[str, Floats]()
+    trend, shown, levels = trend_at(views, name, series), [], dict[str, Floats]()
     machines = name, *sisters_of(views.live_status, name)
     with views.reading(*machines) as store:
         if not (stored := store.span(name)):

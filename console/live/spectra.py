@@ -3,7 +3,7 @@
 import numpy as np
 
 from brinell.connectors.spectra.recorder import Recorder
-from brinell.console.plot_data import numbers, thinned
+from brinell.console.plots.plot_data import numbers, thinned
 from brinell.core.errors import NotFoundError
 from brinell.core.records import SECOND, State
 from brinell.core.settings.plant import Machine

@@ -1,6 +1,6 @@
 """What the page of `brinell diagnose` gives to `diagnosis.js`."""
 
-from brinell.console.plot_data import thinned
+from brinell.console.plots.plot_data import thinned
 from brinell.core.records import State
 from brinell.core.settings.drivetrain import Drivetrain
 from brinell.core.settings.mechanics import ONLY_BEARING

@@ -10,11 +10,11 @@ from threading import Event as Flag
 from typing import get_args
 
 from brinell.connectors.files import replacing
-from brinell.console import results
-from brinell.console.plant import Filter, OtherLines, plant_overview
-from brinell.console.summary import STATES
+from brinell.console.live import results
+from brinell.console.live.plant import Filter, OtherLines, plant_overview
+from brinell.console.live.summary import STATES
+from brinell.console.live.views import Views
 from brinell.console.templates import when
-from brinell.console.views import Views
 from brinell.core.errors import InputError, in_words
 from brinell.core.events import span_in_words
 from brinell.core.records import State

@@ -17,12 +17,13 @@ from brinell.connectors.spectra.recorder import Recorder
 from brinell.connectors.store.commands import label_history
 from brinell.connectors.web.guard import COOKIE, UPLOAD_PATH, Access, cookie_for
 from brinell.connectors.web.server import Check
-from brinell.console import results, sisters, spectra
-from brinell.console.plant import CRITICALITIES, Filter, OtherLines, overview, plant_overview
-from brinell.console.refusals import explain
-from brinell.console.summary import STATES, worst_first
+from brinell.console.live import incidents, machines, results, sisters, spectra
+from brinell.console.live.plant import CRITICALITIES, Filter, OtherLines, overview, plant_overview
+from brinell.console.live.refusals import explain
+from brinell.console.live.summary import STATES, worst_first
+from brinell.console.live.timeline import Period, timeline, trend_choices
+from brinell.console.live.views import Views
 from brinell.console.templates import PLOTLY, templates
-from brinell.console.views import Period, Views
 from brinell.core import requests
 from brinell.core.errors import InputError, NotFoundError
 from brinell.core.quantities import DAY
@@ -111,17 +112,17 @@ def console_app(
 
     @app.get("/machine")
     def machine(request: Request, name: str) -> Response:
-        shown = views.machine(name)
+        shown = machines.machine(views, name)
         open_first = sorted(shown["incidents"], key=lambda each: bool(each["resolved"]))
-        trends = views.trend_choices(name, [why for each in open_first for why in each["reasons"]])
+        trends = trend_choices(views, name, [why for each in open_first for why in each["reasons"]])
         values: State = {"trends": trends, "sisters": sisters.sisters_of(views.live_status, name)}
         values["is_slow"] = views.live_status.profile(name).machine.lead_sensor.stale_after > 3600
         return page(request, "machine.html", machine=shown, measures=measures(), **values)
 
     @app.get("/incident")
     def incident(request: Request, id: str) -> Response:
-        shown = views.incident(id)
-        trends = views.trend_choices(shown["machine"], shown["reasons"])
+        shown = incidents.incident(views, id)
+        trends = trend_choices(views, shown["machine"], shown["reasons"])
         settings = views.live_status.profile(shown["machine"]).machine
         return page(request, "incident.html", incident=shown, trends=trends, settings=settings)
 
@@ -159,7 +160,7 @@ def console_app(
 
 def _add_readings(app: FastAPI, views: Views) -> None:
     @app.get("/api/machines")
-    def machines() -> Response:
+    def all_machines() -> Response:
         return JSONResponse(
             {"line": views.live_status.line, "machines": worst_first(views.live_status)}
         )
@@ -174,11 +175,11 @@ def _add_readings(app: FastAPI, views: Views) -> None:
 
     @app.get("/api/machine")
     def machine(name: str) -> Response:
-        return JSONResponse(views.machine(name))
+        return JSONResponse(machines.machine(views, name))
 
     @app.get("/api/timeline")
-    def timeline(machine: str, period: _Period, series: int = 0) -> Response:
-        return JSONResponse(views.timeline(machine, series, period))
+    def of_trend(machine: str, period: _Period, series: int = 0) -> Response:
+        return JSONResponse(timeline(views, machine, series, period))
 
     @app.get("/api/sisters")
     def beside_sisters(machine: str, period: _Period, series: int = 0) -> Response:
@@ -186,11 +187,11 @@ def _add_readings(app: FastAPI, views: Views) -> None:
 
     @app.get("/api/incident")
     def incident(id: str) -> Response:
-        return JSONResponse(views.incident(id))
+        return JSONResponse(incidents.incident(views, id))
 
     @app.get("/api/incident/plots")
     def incident_plots(id: str) -> Response:
-        return JSONResponse(views.incident_plots(id))
+        return JSONResponse(incidents.incident_plots(views, id))
 
 
 def _add_spectra(app: FastAPI, views: Views, recorder: Recorder) -> None:

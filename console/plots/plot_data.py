@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from brinell.console.trends import Trend
+from brinell.console.plots.trends import Trend
 from brinell.core.records import SECOND, Floats, State
 from brinell.models.analyses.diagnosis.tones import GROWN
 from brinell.models.analyses.prognosis.wear import STAGE, WEAR

@@ -5,7 +5,7 @@ import numpy as np
 from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.reader import Span, StoreReader
 from brinell.connectors.store.schema import Records
-from brinell.console.plot_data import numbers
+from brinell.console.plots.plot_data import numbers
 from brinell.core.records import Floats, Ints, State, spaced
 from brinell.core.settings.plant import MIN_WARMUP
 from brinell.models.advisory import reasons

@@ -8,11 +8,11 @@ import numpy as np
 
 from brinell.connectors.outputs.finished import features_at
 from brinell.connectors.outputs.results import REPORT
-from brinell.console import plot_data
-from brinell.console.back_test import BackTest
-from brinell.console.history import History
+from brinell.console.offline.back_test import BackTest
+from brinell.console.offline.history import History
+from brinell.console.plots import plot_data
+from brinell.console.plots.trends import blamed
 from brinell.console.templates import PLOTLY, templates
-from brinell.console.trends import blamed
 from brinell.core.outcomes import Blindness, EventKind
 from brinell.core.records import SECOND, Floats, State
 from brinell.models.analyses.iso_zones import ZONES

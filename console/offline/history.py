@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brinell.console import plot_data
-from brinell.console.trends import NORMAL_WINDOWS, trends_of
+from brinell.console.plots import plot_data
+from brinell.console.plots.trends import NORMAL_WINDOWS, trends_of
 from brinell.core.outcomes import Assessed, Event, EventKind, MachineState, Outcome
 from brinell.core.records import Ints, State
 from brinell.models.analyses.diagnosis.scheduler import DIAGNOSED

@@ -6,7 +6,8 @@ from functools import cache
 from statistics import median
 
 from brinell.connectors.store.reader import LoggedCommand, resolution
-from brinell.console.views import Views, incident_of
+from brinell.console.live.incidents import incident_of
+from brinell.console.live.views import Views
 from brinell.core.actions import Acknowledge, CallFalse, Label, Reset
 from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, State

@@ -12,8 +12,9 @@ from typing import get_args
 
 import httpx
 
-from brinell.console.summary import STATES, state_of, summarise
-from brinell.console.views import Views
+from brinell.console.live.machines import add_who_acknowledged
+from brinell.console.live.summary import STATES, state_of, summarise
+from brinell.console.live.views import Views
 from brinell.core.records import State
 from brinell.core.settings.plant import Criticality
 
@@ -74,7 +75,7 @@ def overview(views: Views, wanted: Filter) -> State:
         summarise(entries[name]) | {"line": line, "criticality": CRITICALITIES[place]}
         for _, place, name in heapq.nsmallest(MAX_ROWS, matching)
     ]
-    views.add_who_acknowledged(shown)
+    add_who_acknowledged(views, shown)
     return {
         "line": line,
         "counts": counts,

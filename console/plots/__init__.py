@@ -1,0 +1,1 @@
+"""The data of plots, which the report and the live pages share."""
