@@ -90,8 +90,9 @@ class Cohort:
                     whole[kind].append((place, fresh))
             elif len(items := steps.describe(messages)) == 1 and type(items[0]) is Rows:
                 described.append((place, items))
-            else:
+            elif items:
                 out += steps.judge(items)
+                self.put(steps)
         for kind, alike in whole.items():
             stacked = self._stack_features if kind is Features else self._stack_blocks
             step = max(1, self._most_messages * len(alike) // sum(len(own) for _, own in alike))

@@ -170,6 +170,22 @@ def test_after_an_outage_they_stay_together_and_read_as_learning(stacked):
     assert sum(judged for judged, _ in stacked) - 2 * until_outage >= len(after)
 
 
+def test_an_incident_that_opens_beside_a_lost_message_is_followed_to_its_end():
+    machines = [profile(name, sensors={"s": SLOW, "oil": OIL}) for name in "ab"]
+    values = np.random.default_rng(0).normal([[60], [5], [20], [60]], 0.3, (4, WINDOWS))
+    values[0, 210:222] = 90
+    sent = [
+        Block(name, sensor, second * SECOND, values[channels, second, None], False, 1, second + 1)
+        for second in range(WINDOWS)
+        for name in "ab"
+        for sensor, channels in (("oil", [3]), ("s", [0, 1, 2]))
+        if second != 205
+    ]
+    alone = run_flow(sent, *machines)
+    assert len(alone.events("incident_resolved")) == 2
+    assert_same(run_flow(sent, *machines, batch=160, live=True), alone, "ab")
+
+
 def test_one_machines_exception_costs_the_others_nothing(monkeypatch):
     sent, machines = line("slow", 3)
     alone, tell = run_flow(sent, *machines), Notices.tell
