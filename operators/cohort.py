@@ -1,13 +1,15 @@
 """The chain for many machines at once, which is how a line at a steady rate spends its time."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from brinell.core.outcomes import Outcome
+from brinell.core.outcomes import ModelFailure, Outcome
 from brinell.core.records import Block, Features, Floats, Forecast, Raw, Rows, physical
 from brinell.core.settings.sensors import Channel, Sensor
 from brinell.models.acquisition.running import RunDetector
@@ -29,6 +31,8 @@ _OF_A_CHANNEL = Channel.model_fields.keys() - {"missing", "field", "tag"}
 
 Arrival = tuple[int, list[Any]]
 """A machine's place in its cohort, and its blocks or features."""
+
+log = logging.getLogger(__name__)
 
 
 def cohort_key(profile: Profile) -> str:
@@ -68,8 +72,10 @@ class Cohort:
         self._places: dict[str, int] = {}
         self._running, self._faults = SideBySide[RunDetector](), SideBySide[SensorFaultFinder]()
         self._forecasters, self._monitors = SideBySide[Forecasting](), MonitorsTogether(warming)
-        self.has_failed = False
-        """Then its machines go on alone, where an exception shows whose it is."""
+        self._barred: set[int] = set()
+        """The places of machines that have made a shared call raise."""
+        self._outdated: set[int] = set()
+        """Of those that must take a step alone first, since one may have begun a training."""
 
     def put(self, steps: Steps) -> int:
         """Gives its place. Call it again after the machine has taken a step alone."""
@@ -79,7 +85,11 @@ class Cohort:
         self._faults.put(place, steps.join.step.faults)
         self._forecasters.put(place, steps.lstm.step)
         self._monitors.put(place, steps.verdicts.step.monitor)
+        self._outdated.discard(place)
         return place
+
+    def admits(self, place: int) -> bool:
+        return place not in self._barred and place not in self._outdated
 
     def run(self, arrivals: list[Arrival]) -> list[Outcome]:
         out, whole, described = list[Outcome](), defaultdict[Any, list[Arrival]](list), []
@@ -157,14 +167,28 @@ class Cohort:
         try:
             rows, stack = stacked(arrivals)
             together, told = self._monitors.judge(rows, self._forecast(rows, stack), stack)
-        except Exception as error:
-            self.has_failed = True
-            return [each.failed(error) for each in steps]
+        except Exception:
+            log.exception("Machines that were judged together are judged again, one by one")
+            return self._judge_alone(arrivals)
         out: list[Outcome] = [steps[at].failed(error) for at, error in stack.failures.items()]
         for at, (assessed, events) in told.items():
             steps[at].handler.hear(events)
             out += [assessed, *events]
         return [*out, together] if together else out
+
+    def _judge_alone(self, arrivals: list[Arrival]) -> list[Outcome]:
+        """Shows whose the exception was. The steps before it see these windows a second time."""
+        out, failing = list[Outcome](), set()
+        for place, items in arrivals:
+            steps = self._members[place]
+            if type(items[0]) is not Rows:  # With no origin, none is taken for a duplicate.
+                items = steps.describe([replace(each, origin=0) for each in items])
+            out += (own := steps.judge(items))
+            self._outdated.add(place)
+            if ModelFailure in map(type, own):
+                failing.add(place)
+        self._barred |= failing or {place for place, _ in arrivals}
+        return out
 
     def _forecast(self, rows: Rows, stack: Stack) -> Forecast | None:
         if not self._forecasts:

@@ -122,7 +122,7 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
             self._round.run()
         steps = self._steps = self._steps or self._worker.start(values[0].machine, {})
         receipts = [values.pop()] if type(values[-1]) is Receipt else []
-        if not (self._member and self._goes_together(self._member[0], steps, values)):
+        if not (self._member and self._goes_together(*self._member, steps, values)):
             return self._alone(steps, steps.describe(values)) + receipts, self.RETAIN
         if not values:
             return receipts, self.RETAIN
@@ -134,9 +134,9 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
         self._round = current
         return out + receipts, self.RETAIN
 
-    def _goes_together(self, cohort: Cohort, steps: Steps, messages: list[Any]) -> bool:
+    def _goes_together(self, cohort: Cohort, place: int, steps: Steps, messages: list[Any]) -> bool:
         """A round cannot wait for a training, so nothing that may start one goes in it."""
-        if cohort.has_failed or {*map(type, messages)} - _OF_WINDOWS:
+        if not cohort.admits(place) or {*map(type, messages)} - _OF_WINDOWS:
             return False
         if self._windows_until_training < math.inf:
             self._windows_until_training -= steps.windows.step.most_windows(messages)

@@ -18,6 +18,7 @@ from brinell.core.records import SECOND, Block, Features
 from brinell.core.settings.plant import Plant
 from brinell.models.advisory.notices import Notices
 from brinell.models.cohort.monitors import MonitorsTogether
+from brinell.models.detection.fixed_limits import FixedLimits
 from brinell.operators.cohort import cohort_key
 from support import RATE, WINDOW, Run, blocks, during, hum, profile, run_flow, waveform, whine
 
@@ -201,12 +202,35 @@ def test_one_machines_exception_costs_the_others_nothing(monkeypatch):
     assert_same(run, alone, NAMES.replace(troubled, ""))
 
 
-def test_after_an_exception_that_is_no_one_machines_they_go_on_alone(monkeypatch):
+@pytest.mark.parametrize("kind", ["slow", "features", "follower"])
+def test_after_an_exception_that_is_no_one_machines_they_go_on_alone(kind, monkeypatch):
+    sent, machines = line(kind)
     monkeypatch.setattr(MonitorsTogether, "judge", lambda *_: 1 / 0)
-    sent, machines = line("slow")
+    run, alone = run_flow(sent, *machines, batch=9, live=True), run_flow(sent, *machines)
+    assert not any(isinstance(each, ModelFailure) for each in run.outcomes)
+    for name in NAMES:
+        times = (each.column(lambda each: each.rows.time, name) for each in (run, alone))
+        np.testing.assert_array_equal(*times)
+
+
+def test_a_machine_that_makes_a_shared_call_raise_leaves_and_the_others_stay(monkeypatch, stacked):
+    sent, machines = line("slow", 3)
+    alone, alarm = run_flow(sent, *machines), FixedLimits.alarm
+    for each in sent:
+        if isinstance(each, Block) and each.machine == "c" and each.time > 140 * SECOND:
+            each.samples[1] = 12345
+
+    def fail_on_those(limits, rows, *each):
+        return 1 / 0 if (rows.features == 12345).any() else alarm(limits, rows, *each)
+
+    monkeypatch.setattr(FixedLimits, "alarm", fail_on_those)
     run = run_flow(sent, *machines, batch=9, live=True)
-    assert 0 < sum(isinstance(each, ModelFailure) for each in run.outcomes) <= 2 * len(NAMES)
-    assert all(len(run.column(lambda each: each.warmup, name)) > WINDOWS - 20 for name in NAMES)
+    assert {each.machine for each in run.outcomes if isinstance(each, ModelFailure)} == {"c"}
+    assert sum(judged for judged, _ in stacked) > WINDOWS
+    for name in "abd":
+        (found, events, _), (wanted, told, _) = results(run, name), results(alone, name)
+        np.testing.assert_array_equal(found["rows", "time"], wanted["rows", "time"])
+        assert events.keys() == told.keys()
 
 
 def test_a_machine_that_cannot_join_its_cohort_is_judged_alone(monkeypatch, stacked):

@@ -68,18 +68,20 @@ class MonitorsTogether:
         routines = np.array([*chain(*map(self._routines.__getitem__, stack.places))]).reshape(-1, 3)
         apart, told = _may_have_news(assessed, stack, routines), Told()
         apart[[*found, *stack.failures]] = True
+        together = None
+        if not apart.all():
+            for at in np.flatnonzero(routines[:, -1] & ~apart).tolist():
+                monitors[at].detection.blind_spots.rest(stack.counts.item(at))
+            remember(self._recent.arrays, stack.spans[~apart], sources.as_judged(rows))
+            together = _without_news(monitors, assessed, stack, ~apart)
+        # Last, so that no shared call can raise once an event has been made.
         for at in apart.nonzero()[0].tolist():
             if at not in stack.failures:
                 with stack.isolating(at):
                     own = stack.assessed_of(assessed, at), sources.take(stack.span(at))
                     told[at] = monitors[at].advise(*own, found[at])
-                self._routines[stack.places[at]] = monitors[at].routine
-        if apart.all():
-            return None, told
-        for at in np.flatnonzero(routines[:, -1] & ~apart).tolist():
-            monitors[at].detection.blind_spots.rest(stack.counts.item(at))
-        remember(self._recent.arrays, stack.spans[~apart], sources.as_judged(rows))
-        return _without_news(monitors, assessed, stack, ~apart), told
+                    self._routines[stack.places[at]] = monitors[at].routine
+        return together, told
 
     def _assess(
         self, monitors: list[MachineMonitor], rows: Rows, forecast: Forecast | None, stack: Stack
