@@ -41,7 +41,6 @@ def cohort_key(profile: Profile) -> str:
     sensors = [
         (
             name,
-            type(sensor).__name__,
             sensor.model_dump(include=_OF_A_SENSOR),
             [
                 (key, each.model_dump(include=_OF_A_CHANNEL))
@@ -119,16 +118,12 @@ class Cohort:
     def _stack_blocks(self, arrivals: list[Arrival]) -> tuple[Rows, Stack]:
         places, parts = zip(*arrivals, strict=True)
         cutter, blocks = self._members[places[0]].windows.step.cutters[self._lead], [*chain(*parts)]
-        wanted, (counts, time, end) = (
-            self._layout.feature_sets[self._lead],
-            cutter.cut_whole(blocks),
-        )
-        length = blocks[0].samples.shape[1] // counts.item(0)
+        wanted = self._layout.feature_sets[self._lead]
+        counts, time, end = cutter.cut_whole(blocks)
 
         def raw_of(blocks: list[Block]) -> Raw:
             samples, scale = cutter.joined(blocks)
-            starts = np.arange(0, samples.shape[1], length)
-            return samples, starts, starts + length, scale
+            return samples, *cutter.tiled(samples), scale
 
         def own_rows(at: int) -> tuple[str, Raw | None]:
             return parts[at][0].machine, raw_of(parts[at]) if wanted.length > 1 else None
@@ -150,9 +145,11 @@ class Cohort:
 
     def _marked(self, time: Any, end: Any, values: list[Floats], stack: Stack) -> Rows:
         features, fresh = np.concatenate(values, dtype=np.float64), np.ones((len(time), 1), bool)
-        join = self._members[stack.places[0]].join.step
-        activity = join.running.activity(features, time, self._running.each(stack))
-        faults = join.faults.find(features, activity, fresh, ~fresh, self._faults.each(stack))
+        join, each = (
+            self._members[stack.places[0]].join.step,
+            (self._running.each(stack), self._faults.each(stack)),
+        )
+        faults, activity = join.mark(features, time, fresh, ~fresh, *each)
         return Rows("", time, end, features, faults, fresh, activity)
 
     def _stack_rows(self, arrivals: list[Arrival]) -> tuple[Rows, Stack]:

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from brinell.core.commands import Command
-from brinell.core.records import Features, Rows, State
+from brinell.core.records import Bools, Features, Floats, Ints, Rows, State
 from brinell.models.acquisition.join import Latest
 from brinell.models.acquisition.running import RunDetector
 from brinell.models.acquisition.sensor_faults import SensorFaultFinder
 from brinell.models.analyses.prognosis.trained.segments import Segmenter
+from brinell.models.numerics.side_by_side import Each
 from brinell.models.profile import Profile, Profiles
 from brinell.models.profile.edit import Edit
 from brinell.models.reset_undo import ResetUndo
@@ -65,9 +66,21 @@ class Joining(Step[Features | PassThrough, Joined]):
             values, fresh[:, number], awaited[:, number] = follower.at(lead)
             parts.append(values)
         features = np.concatenate(parts, axis=1, dtype=np.float64)
-        activity = self.running.activity(features, lead.time)
-        faults = self.faults.find(features, activity, fresh, awaited)
+        faults, activity = self.mark(features, lead.time, fresh, awaited)
         return Rows(lead.machine, lead.time, lead.end, features, faults, fresh, activity, lead.raw)
+
+    def mark(
+        self,
+        features: Floats,
+        time: Ints,
+        fresh: Bools,
+        awaited: Bools,
+        running: Each[RunDetector] | None = None,
+        finders: Each[SensorFaultFinder] | None = None,
+    ) -> tuple[Ints, Ints]:
+        """Each window's sensor faults and activity: of this machine, or of those of a stack."""
+        activity = self.running.activity(features, time, running)
+        return self.faults.find(features, activity, fresh, awaited, finders), activity
 
     def snapshot(self) -> State:
         return {

@@ -38,15 +38,13 @@ class Cutter:
         self._marks: Ints = np.empty((2, 0), np.int64)
         """Places in the held samples, and their times. The samples after a mark follow the rate."""
         self._skip, self._tiles = 0, self._marker is None and sensor.step == sensor.length
-        self._duration = int(nanoseconds_for(np.array([sensor.length - 1]), sensor.rate)[0])
 
     def cut(self, blocks: Sequence[Block], arrivals: Sequence[int]) -> Windows | None:
-        (samples, scale), names = self._join(blocks), (blocks[0].machine, blocks[0].sensor)
-        if self._each_is_a_window(blocks):
-            length, time = self._sensor.length, np.array([block.time for block in blocks])
-            starts: Ints = np.arange(0, samples.shape[1], length)
-            spans = starts, starts + length, time, time + self._duration
-            return Windows(*names, samples, *spans, np.array(arrivals), scale)
+        (samples, scale), names = self.joined(blocks), (blocks[0].machine, blocks[0].sensor)
+        if self.takes_whole(blocks):
+            counts, time, end = self.cut_whole(blocks)
+            spans = *self.tiled(samples), time, end
+            return Windows(*names, samples, *spans, np.repeat(arrivals, counts), scale)
         bounds = list(accumulate((b.samples.shape[1] for b in blocks), initial=self._held.shape[1]))
         marks = np.concatenate([self._marks, _marks(blocks, bounds)], axis=1)
         runs = [0, *(at for at, b in zip(bounds, blocks, strict=False) if b.after_gap), bounds[-1]]
@@ -71,7 +69,7 @@ class Cutter:
             samples = np.delete(samples, self._marker, axis=0)
         return Windows(*names, samples, starts, stops, time, end, arrival, scale)
 
-    def _join(self, blocks: Sequence[Block]) -> tuple[NDArray[Any], Scale]:
+    def joined(self, blocks: Sequence[Block]) -> tuple[NDArray[Any], Scale]:
         """The held samples and the new: still counts, if all of them are."""
         parts = [self._held] * bool(self._held.size) + [block.samples for block in blocks]
         counts = [part.dtype.kind != "f" for part in parts]
@@ -103,17 +101,10 @@ class Cutter:
         first, last = (time + nanoseconds_for(at, rate) for at in (starts, starts + length - 1))
         return counts, first, last
 
-    def joined(self, blocks: Sequence[Block]) -> tuple[NDArray[Any], Scale]:
-        """Of blocks of one type, with nothing held."""
-        samples = np.concatenate([each.samples for each in blocks], axis=1)
-        return samples, None if samples.dtype.kind == "f" else self._scale
-
-    def _each_is_a_window(self, blocks: Sequence[Block]) -> bool:
-        """As with polled values and most captures."""
-        length = self._sensor.length
-        if self._held.size or self._skip or not self._tiles:
-            return False
-        return all(block.samples.shape[1] == length and block.stamps is None for block in blocks)
+    def tiled(self, samples: NDArray[Any]) -> tuple[Ints, Ints]:
+        """The starts and stops of the windows in such blocks, once they are joined."""
+        starts = np.arange(0, samples.shape[1], self._sensor.length)
+        return starts, starts + self._sensor.length
 
     def _by_count(self, runs: list[int]) -> tuple[Ints, Ints, int]:
         length, step = self._sensor.length, self._sensor.step

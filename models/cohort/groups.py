@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, Rows, Verdicts
-from brinell.models.detection.group_detector import GroupDetector, GroupVerdicts
+from brinell.models.detection.group_detector import GroupDetector, GroupVerdicts, held
 from brinell.models.detection.harm import Harm
 from brinell.models.detection.run_down import RunDown
 from brinell.models.detection.self_fitting import SelfFittingDetector
@@ -18,7 +18,6 @@ class GroupsTogether:
 
     def __init__(self) -> None:
         self._groups: dict[int, GroupDetector] = {}
-        self._always_alone: set[int] = set()
         self._stopped: set[int] = set()
         """Those whose last window was not judged, so that more such windows change nothing."""
         self._detectors = SideBySide[SelfFittingDetector]()
@@ -26,10 +25,7 @@ class GroupsTogether:
 
     def put(self, place: int, group: GroupDetector) -> None:
         self._groups[place] = group
-        self._always_alone.discard(place)
         self._stopped.discard(place)
-        if group.detector.arrays is None:
-            self._always_alone.add(place)
         self._detectors.put(place, group.detector)
         self._harms.put(place, group.harm)
         self._run_downs.put(place, group.run_down)
@@ -39,15 +35,17 @@ class GroupsTogether:
         first = groups[0]
         seen = first.group.select(rows)
         alone = stack.any(~judged | np.isnan(seen).any(axis=1))
-        if self._always_alone:
-            alone |= [place in self._always_alone for place in stack.places]
+        if unlisted := self._detectors.unlisted:
+            alone |= [place in unlisted for place in stack.places]
         spans = stack.spans[~alone]
         if not len(spans):
             found = first.unjudged(len(rows), 0)
         elif first.group.sensor == 0:
             found = self._judge(first, seen, spans)
         else:
-            found = self._judge_fresh(groups, seen, rows.fresh[:, first.group.sensor], spans, stack)
+            fresh = rows.fresh[:, first.group.sensor]
+            among_fresh = np.column_stack([spans[:, 0], np.append(0, fresh.cumsum())[spans[:, 1:]]])
+            found = held(self._judge(first, seen[fresh], among_fresh), fresh, groups, stack)
         for group, stop, apart in zip(groups, stack.stops.tolist(), alone.tolist(), strict=True):
             if not apart:
                 group.last_row = found, stop - 1
@@ -69,18 +67,6 @@ class GroupsTogether:
         found = Verdicts.none(len(seen))
         judge_each(self._detectors.arrays, spans, seen, (found.condition, found.alarm, found.score))
         return first.weighed(found, seen, self._harms.arrays, spans)
-
-    def _judge_fresh(
-        self, groups: list[GroupDetector], seen: Floats, fresh: Bools, spans: Ints, stack: Stack
-    ) -> GroupVerdicts:
-        """Between a slow sensor's readings, each machine's last verdict stands."""
-        before = np.append(0, fresh.cumsum())
-        spans = np.column_stack([spans[:, 0], before[spans[:, 1:]]])
-        new = self._judge(groups[0], seen[fresh], spans)
-        known = GroupVerdicts.join([*(group.last for group in groups), new])
-        has_new = before[1:] > before[stack.starts].repeat(stack.counts)
-        owners = np.arange(len(groups)).repeat(stack.counts)
-        return known.take(np.where(has_new, len(groups) + before[1:] - 1, owners))
 
 
 def _put_resting(

@@ -173,19 +173,21 @@ class MachineAlarms:
         """Also each window's progress through the warm-up."""
         if not self._warming:
             return np.ones(len(rows)), self._judge(rows)
-        usable, counts = self._teaching(rows)
-        progress = np.minimum((self.counted + np.cumsum(counts) - counts) / self._warmup, 1)
-        warming = int(np.count_nonzero(progress < 1))
-        self.counted += int(counts[:warming].sum())
-        own = Parts(stack_of_one(warming), [self])
-        parts = [self._observe(rows[:warming], usable[:warming], own)] if warming else []
+        _, counts = self._teaching(rows)
+        warming = int(np.count_nonzero(counts.cumsum() - counts < self.warmup_left))
+        progress, parts = np.ones(len(rows)), []
+        if warming:
+            progress[:warming], detected = self.warm_up(
+                rows[:warming], Parts(stack_of_one(warming), [self])
+            )
+            parts.append(detected)
         if warming < len(rows):
             self.finish_warmup()
             parts.append(self._judge(rows[warming:]))
         return progress, join_detected(*parts) if parts[1:] else parts[0]
 
     def warm_up(self, rows: Rows, parts: Parts) -> tuple[Floats, Detected]:
-        """As `_detect`, for a stack of machines that each have more `warmup_left` than windows."""
+        """For a stack of machines, all of whose windows belong to the warm-up."""
         (usable, counts), stack = self._teaching(rows), parts.stack
         before = counts.cumsum() - counts
         counted = np.array([each.counted for each in parts.alarms])

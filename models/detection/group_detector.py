@@ -143,15 +143,14 @@ class GroupDetector:
         return GroupVerdicts.join(parts)
 
     def _judge_running(self, seen: Floats, fresh: Bools) -> GroupVerdicts:
-        """Between a slow sensor's readings, its last verdict stands."""
+        stack = stack_of_one(len(seen))
         if self.group.sensor == 0:
             verdicts = self._judge_fresh(seen)
         else:
-            new = [self._judge_fresh(seen[fresh])] if fresh.any() else []
-            known = GroupVerdicts.join([self.last, *new])
-            verdicts = known.take(np.cumsum(fresh))
+            new = self._judge_fresh(seen[fresh]) if fresh.any() else self.unjudged(0, 0)
+            verdicts = held(new, fresh, [self], stack)
         self.last_row = verdicts, -1
-        return self.delayed(verdicts, self.run_down.arrays, stack_of_one(len(seen)).spans)
+        return self.delayed(verdicts, self.run_down.arrays, stack.spans)
 
     def delayed(self, verdicts: GroupVerdicts, run_downs: Listed, spans: Ints) -> GroupVerdicts:
         if not self.run_down.delay:
@@ -236,3 +235,13 @@ class GroupDetector:
             self.harm.restore(state["harm"])
         self.run_down.restore(state["run_down"])
         self.last_row = self.unjudged(1, 0)._replace(**state["last"]), -1
+
+
+def held(
+    new: GroupVerdicts, fresh: Bools, groups: list[GroupDetector], stack: Stack
+) -> GroupVerdicts:
+    """Between a slow sensor's `new` verdicts, each machine's last one stands."""
+    known, readings = GroupVerdicts.join([*(group.last for group in groups), new]), fresh.cumsum()
+    has_new = readings > (readings - fresh)[stack.starts].repeat(stack.counts)
+    owners = np.arange(len(groups)).repeat(stack.counts)
+    return known.take(np.where(has_new, len(groups) + readings - 1, owners))

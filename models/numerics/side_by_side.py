@@ -146,10 +146,15 @@ class SideBySide(Generic[P]):
     def __init__(self) -> None:
         self._parts: dict[int, P] = {}
         self.arrays: Listed = None
+        self.unlisted: set[int] = set()
+        """The places of parts that have no arrays. What `arrays` holds there is another's."""
 
     def put(self, place: int, part: P) -> None:
         self._parts[place] = part
-        if (own := part.arrays) is not None:
+        if (own := part.arrays) is None:
+            self.unlisted.add(place)
+        else:
+            self.unlisted.discard(place)
             self.arrays = _copy(own) if self.arrays is None else self.arrays
             _put(self.arrays, place, own)
 
