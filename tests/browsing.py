@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,12 +31,13 @@ from brinell.console.live.views import Views
 from brinell.core.records import SECOND
 from brinell.core.settings.retention import Retention
 from brinell.runtime.service import in_thread
-from processes import free_port
+from processes import free_port, wait_for
 from support import RATE, blocks, program, run_flow
 
+_PATIENCE_SECONDS = 60
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 
-_CUT_OFF = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap((plot) => {
+_CUT_OFF = """() => [...document.querySelectorAll(".js-plotly-plot:has(.modebar)")].flatMap((plot) => {
   const frame = plot.getBoundingClientRect(), bar = plot.querySelector(".modebar").getBoundingClientRect();
   return [...plot.querySelectorAll(".infolayer text")].filter((text) => {
     const box = text.getBoundingClientRect();
@@ -57,6 +58,11 @@ _CROWDED = """() => [...document.querySelectorAll(".xaxislayer-above")].flatMap(
     .map(([, label]) => label))"""
 
 
+_UNFITTED = """() => [...document.querySelectorAll(".js-plotly-plot:has(.modebar)")]
+  .filter((plot) => plot.clientWidth && plot.layout.width !== plot.clientWidth)
+  .map((plot) => plot.id)"""
+
+
 @contextmanager
 def chromium():
     """Gives a function that opens a page. No page may raise, show a dialog or leave loopback."""
@@ -64,12 +70,13 @@ def chromium():
 
     def new_page(**options):
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}} | options)
+        page.set_default_timeout(1000 * _PATIENCE_SECONDS)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog.message))
         page.on("request", lambda r: r.url.startswith(ours) or problems.append(r.url))
         return page
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=1000 * _PATIENCE_SECONDS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program("chromium"), args=["--disable-background-networking"]
@@ -79,16 +86,36 @@ def chromium():
     assert not problems
 
 
+def becomes(read, expected):
+    """As `expect`, for any value: a page or a monitor may still be on its way to it."""
+    with suppress(AssertionError):
+        wait_for(lambda: read() == expected, expected, _PATIENCE_SECONDS)
+        return
+    assert read() == expected
+
+
 def look(page, name):
     """At both widths nothing may stick out sideways, and no plot's label be cut off or covered."""
+    expect(page.get_by_text("Loading…").filter(visible=True)).to_have_count(0)
+    expect(page.locator(".plot[aria-busy]")).to_have_count(0)
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 800})
-        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        becomes(lambda: page.evaluate(_UNFITTED), [])
         expect(page.locator("html")).to_have_js_property("scrollWidth", width)
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{width}.png", full_page=True)
-        assert page.evaluate(_CUT_OFF) == []
-        assert page.evaluate(_CROWDED) == []
+        becomes(lambda: page.evaluate(_CUT_OFF) + page.evaluate(_CROWDED), [])
+
+
+@contextmanager
+def held_back(page, script):
+    """The page gets this script only at the end, as on a slow link."""
+    held = []
+    page.route(f"**/{script}", lambda route: held.append(route), times=1)
+    yield
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
 
 
 def row(page, machine):
@@ -110,13 +137,13 @@ class ServedLine(ExitStack):
         init_db_dir(folder, 1)
         self._folder, self._profiles = folder, {each.name: each for each in profiles}
         self._codec, self._items, self.backlog = Codec(self._profiles), [], threading.RLock()
-        self._played = dict.fromkeys(self._profiles, time.time_ns() - 600 * SECOND)
+        self._played = dict.fromkeys(self._profiles, (int(time.time()) - 600) * SECOND)
         self.status, self.port = LiveStatus(name, self._profiles), free_port()
         self.url, self._position = f"http://127.0.0.1:{self.port}", 0
         store = StoreWriter(folder / "store.sqlite", self._profiles, Retention())
         self._store = self.enter_context(closing(store))
         self._spool = self.enter_context(closing(Spool(folder / "spool.sqlite", 100)))
-        views, access = Views(self.status, store, folder), access or Access()
+        self.views, access = Views(self.status, store, folder), access or Access()
         commands = CommandService(self.status, store, self._spool)
         rejects = Rejects(folder / "rejected.jsonl")
         pipeline = Pipeline(name, "monitor", folder, rejects, live_status=self.status)
@@ -130,7 +157,7 @@ class ServedLine(ExitStack):
         self.enter_context(in_thread(lambda: self.recorder.run(self._stop), self._stop))
         routes = [server.metrics_route(pipeline.metrics)]
         app = console_app(
-            views, self.recorder, commands, access, str, routes, others or OtherLines()
+            self.views, self.recorder, commands, access, str, routes, others or OtherLines()
         )
         self.enter_context(server.serving(app, access, server.listen("127.0.0.1", self.port)))
         flow = threading.Thread(target=self._follow)

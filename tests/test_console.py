@@ -9,7 +9,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 import tomli_w
-from browsing import chromium, look, row
+from browsing import becomes, chromium, look, row
 from playwright.sync_api import expect
 
 from brinell.connectors.inputs.wire import Codec
@@ -79,6 +79,10 @@ def line(tmp_path):
 def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(page, start, line, monkeypatch):
     """The pump wears from 25 s to 65 s of every minute. The fan's new load is at 75 s and 105 s."""
     monitor, url = start(BRINELL, "run", line.plant), f"http://127.0.0.1:{line.port}"
+
+    def machine(name):
+        return page.request.get(f"{url}/api/machine?name={name}").json()
+
     monitor.says("Monitoring", 200)
     page.goto(f"{url}/machine?name=pump")
     look(page, "machine-empty")
@@ -105,6 +109,7 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(page, start, l
     look(page, "naming")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_contain_text(FAULT)
+    becomes(lambda: {each["state"] for each in machine("pump")["commands"]}, {"applied"})
     line.play(50, 84)
     expect(page.get_by_role("heading", level=1)).to_contain_text("Over")
 
@@ -124,7 +129,7 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(page, start, l
     line.play(103, 115)
     expect(now("fan")).to_contain_text("Full load")
     expect(now("pump")).to_contain_text(FAULT)
-    assert line.incidents() == [2, 1, 0]
+    becomes(line.incidents, [2, 1, 0])
     page.goto(f"{url}/machine?name=pump")
     expect(page.locator("#timeline .legendtext").filter(has_text="alert(1)").first).to_be_visible()
     look(page, "machine")
@@ -134,7 +139,9 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(page, start, l
     look(page, "offline")
     monkeypatch.setenv("BRINELL_TOKEN", TOKEN)
     monkeypatch.setitem(client.headers, "Authorization", f"Bearer {TOKEN}")
-    start(BRINELL, "run", line.plant).says("Monitoring")
+    start(BRINELL, "run", line.plant).says("Monitoring", 200)
+    # The open page is refused its next refresh, and goes to sign in by itself.
+    page.wait_for_url(re.compile("/login"))
     page.goto(f"{url}/machine?name=fan")
     look(page, "login")
     page.get_by_label("token").fill(TOKEN)
@@ -155,13 +162,10 @@ def test_a_fault_and_a_load_are_named_once_and_known_from_then_on(page, start, l
     look(page, "error")
 
     # The simulation has begun again, and shows the fault and the load once more.
-    def machine(name):
-        return page.request.get(f"{url}/api/machine?name={name}").json()
-
     assert machine("pump")["label"] is None
     line.play(24, 55)
     assert machine("pump")["label"] == FAULT
-    assert [each["name"] for each in machine("pump")["incidents"]] == [FAULT] * 2
+    becomes(lambda: [each["name"] for each in machine("pump")["incidents"]], [FAULT] * 2)
     line.play(55, 85)
     assert machine("fan")["label"] == "Full load"
     assert len(machine("fan")["incidents"]) == 1

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from browsing import PHONE, ServedLine, chromium, look, row, traces
+from browsing import PHONE, ServedLine, becomes, chromium, held_back, look, row, traces
+from playwright.sync_api import TimeoutError as NotInTimeError
 from playwright.sync_api import expect
 
 from processes import client, wait_for
@@ -86,6 +87,18 @@ def test_a_double_click_gives_one_command_and_a_refresh_loses_none(new_page, lin
     page.close()
 
 
+def test_a_click_is_not_lost_while_the_scripts_are_on_their_way(new_page, line):
+    page = new_page()
+    shelve = page.get_by_role("button", name="Shelve").first
+    with held_back(page, "console.js"):
+        page.goto(f"{line.url}/machine?name=fan", wait_until="commit")
+        with pytest.raises(NotInTimeError):
+            shelve.click(timeout=500)
+    shelve.click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.close()
+
+
 def test_a_command_behind_a_backlog_shows_as_waiting(new_page, line):
     page = new_page()
     page.goto(f"{line.url}/machine?name=b")
@@ -108,7 +121,7 @@ def test_no_state_is_shown_once_the_monitor_does_not_answer(new_page, line, fail
     page.clock.run_for(20_000 if failure == "hung" else 3000)
     page.mouse.wheel(0, 2000)
     expect(page.get_by_text(re.compile(r"last updated at \d{4}-"))).to_be_in_viewport()
-    assert set(page.locator(".status").all_text_contents()) == {"Unknown"}
+    becomes(lambda: set(page.locator(".status").all_text_contents()), {"Unknown"})
     for route in held:
         route.continue_()
     page.unroute("**/*")
@@ -213,8 +226,9 @@ def test_a_fault_that_was_there_from_the_start_stands_out_among_sisters(new_page
     with ServedLine(tmp_path, [*map(machine, gains), other]) as line:
         line.play(**{name: gain * hum(40, int(name[1])) for name, gain in gains.items()})
         page = new_page()
-        page.goto(f"{line.url}/machine?name=p1")
-        page.get_by_text("Beside its sister machines").click()
+        with held_back(page, "plotly.js"):
+            page.goto(f"{line.url}/machine?name=p1", wait_until="commit")
+            page.get_by_text("Beside its sister machines").click()
         assert set(traces(page.locator("#overlay"))) == {"p1", "p2", "p3 (odd one out)", "p4"}
         look(page, "sisters")
         page.get_by_label("Trend").first.select_option(label="y kurtosis")

@@ -5,22 +5,25 @@ import email.policy
 import re
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import partial
 from threading import Event as Flag
 
 import pytest
 from aiosmtpd.controller import Controller
+from browsing import ServedLine
 
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.outputs.notifications import Notifier
 from brinell.connectors.spool.queue import Spool
-from brinell.console.live.weekly import WeeklySummary
+from brinell.console.live.plant import OtherLines
+from brinell.console.live.weekly import WeeklySummary, summary_of_week
 from brinell.core.errors import InputError
 from brinell.core.outcomes import Event
 from brinell.core.settings.services import Notify
 from brinell.runtime.service import in_thread
 from plants import failing, write_plant
 from processes import BRINELL, Receiver, client, free_port, wait_for
-from support import profile
+from support import hum, profile
 
 ODD = "<b>pump</b> & 1"
 
@@ -66,6 +69,7 @@ def test_an_incident_is_mailed_with_a_link_that_opens(start, tmp_path, monkeypat
         assert client.get(link).is_success
         monitor.stops_cleanly()
 
+        received.clear()
         (tmp_path / "brinell-state/a/notify-team.summary").write_text("2024-01-01")
         start(BRINELL, "run", plant, "--line", "a")
         week = wait_for(lambda: [m for m in received if "week" in m["Subject"]], "the summary")[0]
@@ -111,6 +115,19 @@ def test_a_summary_is_sent_once_a_week_across_restarts(tmp_path, times, sent):
         weekly.send_if_due(datetime.fromisoformat(f"2024-01-{each}"))
         counts.append(len(told))
     assert counts == sent
+
+
+def test_a_summary_waits_until_the_machines_states_are_known(tmp_path):
+    (noted := tmp_path / "sent").write_text("2024-01-01")
+    with ServedLine(tmp_path, [profile()]) as line:
+        told, write = [], partial(summary_of_week, line.views, OtherLines(), line.url)
+        weekly = WeeklySummary("monday", noted, write, lambda _, text: told.append(text))
+        weekly.send_if_due(datetime(2024, 1, 9))
+        assert not told
+        line.play(m=hum(20))
+        weekly.send_if_due(datetime(2024, 1, 9))
+    (text,) = told
+    assert "Needs attention now\n- m, line line: No data" in text
 
 
 def test_an_unknown_address_is_refused_and_not_repeated(monkeypatch, caplog):

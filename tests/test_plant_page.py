@@ -2,9 +2,10 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
-from browsing import ServedLine, chromium, look, row, traces
+from browsing import ServedLine, becomes, chromium, look, row, traces
 from playwright.sync_api import expect
 
 from brinell.connectors.store.reader import LoggedCommand
@@ -13,7 +14,8 @@ from brinell.console.live.plant import OtherLine, OtherLines
 from brinell.console.live.results import outcome
 from brinell.core.actions import Acknowledge, CallFalse, Reset
 from brinell.core.settings.services import SignOn
-from processes import client, free_port
+from processes import client
+from stored_plant import silent_port
 from support import during, hum, profile, waveform, whine
 
 DAY = 86_400 * 10**9
@@ -39,11 +41,13 @@ def plant(tmp_path_factory):
     spare = machine("spare")
     many = [replace(spare, name=f"spare {number}") for number in range(999)]
     with ExitStack() as stack:
+        # A line that a busy computer holds up must not count as away.
+        stack.enter_context(patch("brinell.console.live.plant._PATIENCE_SECONDS", 60))
         press = machine("press", criticality="high")
         west = stack.enter_context(ServedLine(folder / "west", [press, *many], "west", ACCESS))
         locked = stack.enter_context(ServedLine(folder / "l", [spare], "locked", Access("x" * 16)))
         urls = {"west": west.url, "locked": locked.url, "new": None}
-        urls["down"] = f"http://127.0.0.1:{free_port()}"
+        urls["down"] = f"http://127.0.0.1:{stack.enter_context(silent_port())}"
         lines = [OtherLine(name, 7, url, folder / "none") for name, url in urls.items()]
         own, others = [machine("fan"), machine("mixer")], OtherLines(tuple(lines), READ_TOKEN)
         east = stack.enter_context(ServedLine(folder / "east", own, "east", ACCESS, others))
@@ -64,7 +68,7 @@ def signed_in(new_page, url, token):
 def test_every_line_is_in_one_list_and_one_that_is_away_says_so(new_page, plant):
     page = signed_in(new_page, f"{plant.url}/plant", TOKEN)
     names = page.locator("tbody th")
-    assert names.all_text_contents()[:2] == ["press", "fan"]
+    becomes(lambda: names.all_text_contents()[:2], ["press", "fan"])
     expect(page.get_by_text("The 300 that need you most, of 1,002")).to_be_attached()
     expect(page.locator(".unreached")).to_contain_text(["another token", "no url", "not answer"])
     expect(page.get_by_role("listitem").filter(has_text="Unknown")).to_contain_text("21")

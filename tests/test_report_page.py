@@ -133,6 +133,7 @@ def test_starts_and_stops_are_counted_and_not_listed(tmp_path):
 
 
 def test_printing_draws_every_plot(page, tmp_path):
+    page.goto(page.url.partition("#")[0])
     assert page.locator(".plot > .empty").count()
     page.pdf(path=tmp_path / "report.pdf")
     assert page.locator(".plot > .empty").count() == 0

@@ -2,6 +2,7 @@
 
 import logging
 import textwrap
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -21,22 +22,27 @@ from brinell.core.records import State
 from brinell.core.settings.services import Weekday
 
 _HOUR = 6
-_LOOK_EVERY = 60
-_FIRST_LOOK = 5
-"""Seconds, in which a monitor that has just started learns its machines' states."""
+_LOOK_EVERY, _RETRY_AFTER = 2, 60
+_LONGEST_START = 300
+"""Seconds, after which a machine that has no state yet holds the summary back no longer."""
 _MOST_LISTED = 15
 _CALM = "shelved", "learning", "waiting", "off", "normal"
 
 log = logging.getLogger(__name__)
 
 
-def summary_of_week(views: Views, others: OtherLines, console: str) -> tuple[str, str]:
-    """A title and a plain text."""
+def summary_of_week(views: Views, others: OtherLines, console: str) -> tuple[str, str] | None:
+    """A title and a plain text. None while the monitor is starting, when all would seem calm."""
+    entries, now = views.live_status.entries.values(), time.monotonic()
+    if any(
+        not (each.last or each.failure) and now < each.heard + _LONGEST_START for each in entries
+    ):
+        return None
     lines = others.with_own(lambda: results.of_line(views, 7), "/api/results", {"days": 7})
-    week, now = results.added_up(lines.reached), plant_overview(views, others, Filter())
+    week, plant = results.added_up(lines.reached), plant_overview(views, others, Filter())
     consoles = {line: url or console for line, url in lines.shown["consoles"].items()}
-    troubled = [each for each in now["machines"] if each["state"] not in _CALM]
-    in_trouble = sum(count for state, count in now["counts"].items() if state not in _CALM)
+    troubled = [each for each in plant["machines"] if each["state"] not in _CALM]
+    in_trouble = sum(count for state, count in plant["counts"].items() if state not in _CALM)
     incidents = [_incident(each, consoles[each["line"]]) for each in week["incidents"]]
     paragraphs = [
         f"{_figures(week)}\n{console}/results",
@@ -94,17 +100,18 @@ class WeeklySummary:
     day: Weekday
     noted: Path
     """Holds the date for which one was last sent."""
-    write: Callable[[], tuple[str, str]]
+    write: Callable[[], tuple[str, str] | None]
     send: Callable[[str, str], None]
 
     def run(self, stop: Flag) -> None:
-        wait = _FIRST_LOOK
+        wait = _LOOK_EVERY
         while not stop.wait(wait):
             wait = _LOOK_EVERY
             try:
                 self.send_if_due(datetime.now())
             except (InputError, OSError) as error:
                 log.warning("The weekly summary has to wait: %s", in_words(error))
+                wait = _RETRY_AFTER
 
     def send_if_due(self, now: datetime) -> None:
         today = (now - timedelta(hours=_HOUR)).date()
@@ -115,6 +122,8 @@ class WeeklySummary:
         except (FileNotFoundError, ValueError):
             pass  # It has just been set up, so the first comes on the next such day.
         else:
-            self.send(*self.write())
+            if not (summary := self.write()):
+                return
+            self.send(*summary)
         with replacing(self.noted) as partial:
             partial.write_text(f"{due}\n")

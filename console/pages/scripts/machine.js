@@ -95,4 +95,4 @@ document.addEventListener("refreshed", ({ detail: changed }) => {
   if (changed.includes("story") || drawEvidence.failed) drawEvidence();
 });
 byId("sisters")?.addEventListener("toggle", drawSisters);
-window.loaded = Promise.all([drawTimeline(), byId("evidence") && drawEvidence()]);
+window.loaded = Promise.all([drawTimeline(), drawSisters(), byId("evidence") && drawEvidence()]);
