@@ -28,9 +28,11 @@ def copy_state(folder: Path, out: Path) -> None:
             copy = out / path.relative_to(folder)
             with naming_errors(copy), closing(sqlite3.connect(copy)) as db:
                 source.backup(db)
-            with naming_errors(path), closing(sqlite3.connect(copy)) as db:
-                if (found := db.execute("PRAGMA quick_check(1)").fetchone()) != ("ok",):
-                    raise InputError(f"{path} is damaged, so no backup was made: {found[0]}")
+            source.rollback()  # Until then, the monitor cannot reuse that file's log.
+    for path in paths:
+        with naming_errors(path), closing(sqlite3.connect(out / path.relative_to(folder))) as db:
+            if (found := db.execute("PRAGMA quick_check(1)").fetchone()) != ("ok",):
+                raise InputError(f"{path} is damaged, so no backup was made: {found[0]}")
     for path in [folder / "version", *folder.glob("evidence/**/*.parquet")]:
         copy = out / path.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,10 @@
 """Opening the SQLite files of a state folder."""
 
-import logging
 import os
 import secrets
 import shutil
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -20,9 +18,7 @@ REMEDY = "Put back a backup, or run brinell repair to keep all that can be read"
 _DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 _PAGE_BYTES = 2048
 """A change writes each page that it touches twice, and most change only a few bytes of one."""
-_BUSY_SECONDS, _PATIENCE_SECONDS = 60, 5
-
-log = logging.getLogger(__name__)
+_BUSY_SECONDS = 60
 
 
 class Database:
@@ -76,7 +72,7 @@ class Database:
         return pages * self.page_size
 
     def limit_log(self, size: int) -> None:
-        """Keep the write-ahead log well under `size` bytes. See `wait_for_room_in_log`."""
+        """Keep the write-ahead log well under `size` bytes. See `has_room_in_log`."""
         self._log_limit = size
         with self.transaction() as db:
             # The longer the log, the more changes to one page are copied to the file as one.
@@ -85,20 +81,13 @@ class Database:
             db.execute("PRAGMA secure_delete = FAST")  # Or each freed page is logged, as zeros.
             db.execute("PRAGMA temp_store = MEMORY")  # For the journal of each statement.
 
-    def wait_for_room_in_log(self) -> None:
-        """SQLite cannot reuse its log while a reader has an older view, so the writer must wait.
+    def has_room_in_log(self, share: float = 0.75) -> bool:
+        """Whether it is within this share of its limit, or could be emptied.
 
-        The last quarter of the log's limit is left for the small writes that do not call this.
+        SQLite cannot reuse its log while a reader has an older view.
         """
-        wal, began, told = self.path.with_name(f"{self.path.name}-wal"), time.monotonic(), False
-        while wal.stat().st_size > 0.75 * self._log_limit and not self._empty_log():
-            if not told and (told := time.monotonic() - began > _PATIENCE_SECONDS):
-                log.error(
-                    "%s: its log is full, because another program holds a read open. The monitor "
-                    "waits for that to end, and loses nothing",
-                    self.path,
-                )
-            time.sleep(0.1)
+        wal = self.path.with_name(f"{self.path.name}-wal")
+        return wal.stat().st_size <= share * self._log_limit or self._empty_log()
 
     def _empty_log(self) -> bool:
         with self._lock, naming_errors(self.path):

@@ -39,6 +39,11 @@ def rename(plant: Plant, line: str, old: str, new: str, replace: bool = False) -
         }
         if old not in stored | keys:
             raise InputError(f"line {line} has nothing stored of a machine {old!r}")
+        if _has_backlog(learned):
+            raise InputError(
+                "some history is not yet stored, because another program held a read of the store "
+                "open. End that read, and run the monitor once under the old name"
+            )
         if not replace and any({old, new} <= each for each in (stored, keys)):
             raise InputError(
                 f"{new} has already run under that name. Give --replace to delete what it has "
@@ -54,6 +59,12 @@ def rename(plant: Plant, line: str, old: str, new: str, replace: bool = False) -
             _rename_history(store, old, new)
         if old in keys:
             _rename_snapshots(learned, old, new)
+
+
+def _has_backlog(learned: sqlite3.Connection) -> bool:
+    last = "SELECT ser_change FROM snaps WHERE step_id LIKE '%.results' ORDER BY snap_epoch DESC"
+    found = learned.execute(f"{last} LIMIT 1").fetchone()
+    return bool(found and found[0] and isinstance(pickle.loads(found[0])["chunk"], dict))
 
 
 def _is_stored(store: Database, machine: str) -> bool:

@@ -1,7 +1,8 @@
 """A full store: fair shares, summaries that lose no count, and a limit that holds on disk."""
 
+import pickle
+import sqlite3
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,8 +10,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from brinell.connectors import database
 from brinell.connectors.outputs import evidence
+from brinell.connectors.store.backlog import Backlog
 from brinell.connectors.store.export import export_summaries
 from brinell.connectors.store.reader import EVER, reading_store
 from brinell.connectors.store.retention.shares import expected_spans
@@ -21,11 +22,11 @@ from brinell.core.outcomes import Event
 from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, Verdicts
 from brinell.core.settings.retention import Retention
-from processes import wait_for
 from support import blocks, profile, run_flow
 
 PROFILES = {name: profile(name, sensors={"s": {"channels": {"t": {}}}}) for name in ("m", "quiet")}
 SHAPE, BATCH = Shape.of(PROFILES["m"]), 500
+KINDS = "incident_opened", "machine_stopped"
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +55,11 @@ class Line:
             verdicts = Verdicts(np.zeros(BATCH, np.int32), alarm, rng.random(BATCH) + alarm)
             self.store.add([replace(self._template, rows=rows, verdicts=verdicts)])
             self.store.flush()
-            on_disk = sum(each.stat().st_size for each in self.path.parent.glob("store.sqlite*"))
-            self.largest = max(self.largest, on_disk)
+            self.largest = max(self.largest, self.on_disk)
+
+    @property
+    def on_disk(self):
+        return sum(each.stat().st_size for each in self.path.parent.glob("store.sqlite*"))
 
     def tell(self, machine, second, kind, incident=None, **more):
         event = Event(machine, second * SECOND, kind, "x" * 300, **more)
@@ -194,16 +198,44 @@ def test_a_machine_with_many_incidents_evicts_only_its_own_evidence(line, tmp_pa
     assert len(kept) <= 10
 
 
-def test_a_long_reader_holds_up_the_writing_and_the_limit_holds(line, caplog, monkeypatch):
-    monkeypatch.setattr(database, "_PATIENCE_SECONDS", 0.2)
+def events_of(line):
+    with reading_store(line.path) as store:
+        return [each["nanoseconds"] // SECOND for each in store.events("m", KINDS, 10**6)][::-1]
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_long_reader_stops_nothing_and_the_limit_holds(line, caplog, crashes):
     line.play("m", 0, BATCH)
-    with ThreadPoolExecutor(1) as flow:
-        with reading_store(line.path) as store:
-            store.span("m")
-            playing = flow.submit(line.play, "m", BATCH, 108_000)
-            wait_for(lambda: playing.done() or "its log is full" in caplog.text, "a full log")
-            line.tell("m", 0, "machine_stopped")
-            assert not playing.done()
-        playing.result()
-    assert line.largest <= 2**20
+    with closing(sqlite3.connect(line.path)) as shell:
+        shell.execute("BEGIN").execute("SELECT count(*) FROM chunks").fetchone()
+        line.play("m", BATCH, 108_000, alarms=[40_000])
+        assert "its log is full" in caplog.text
+        line.tell("m", 0, "incident_opened")
+        assert events_of(line) == [0], "the console can still show it"
+        for second in range(1, 30):
+            line.tell("m", second, "machine_stopped")
+            snapshot = pickle.dumps(line.store.checkpoint())
+        assert len(snapshot) < 2**19
+        assert len(events_of(line)) < 30
+        line.play("m", 108_000, 108_000 + BATCH * crashes)
+        assert line.on_disk <= 2**20
+        if crashes:
+            line.store.close()
+            line.store = StoreWriter(line.path, PROFILES, Retention(megabytes=1))
+            line.store.resume(pickle.loads(snapshot))
+    with closing(line.store):
+        assert isinstance(line.store.checkpoint(), int)
+        assert max(line.largest, line.on_disk) <= 2**20
     assert line.hours("m")["windows"] == [3600] * 30
+    assert {40_000, *range(100_000, 108_000)} <= {*line.whole("m").tolist()}
+    assert events_of(line) == list(range(30))
+
+
+def test_a_backlog_of_events_is_bounded_and_keeps_incidents():
+    backlog = Backlog(100_000, {})
+    for number in range(1000):
+        backlog.events.append({"id": number, "body": "x" * 850, "incident": "a" * (number < 3)})
+        backlog.thin_events()
+    kept = [each["id"] for each in backlog.events]
+    assert 80 < len(kept) <= 100
+    assert kept == [0, 1, 2, *range(1003 - len(kept), 1000)]

@@ -1,19 +1,13 @@
 """Sorting the windows of many machines into chunks, as rows of the store."""
 
-from typing import Any
-
 import numpy as np
 
 from brinell.connectors.store.chunks import packing
 from brinell.connectors.store.chunks.held import Batch
 from brinell.connectors.store.chunks.series import Series
-from brinell.connectors.store.schema import CHUNK_WINDOWS, Records, severity
-from brinell.core.records import SECOND, Ints
+from brinell.connectors.store.schema import CHUNK_WINDOWS, Records, Tier, severity
+from brinell.core.records import SECOND, Ints, State
 
-INSERT = (
-    "INSERT INTO chunks (written, machine, shape, baseline_id, labels, condition, phase, first,"
-    f" last, windows, alarms, worst, records, packed) VALUES ({'?, ' * 13}1)"
-)
 _INDEXED = "time", "condition", "phase", "alarm", "score"
 _LEAP = 86_400 * SECOND
 """A chunk never spans a step this long, so that one wrong stamp is alone in its chunk."""
@@ -23,8 +17,8 @@ _AT_ONCE = 2**19
 
 def rows(
     batch: Batch, known: list[Series], stored_until: dict[str, int], now: int, rounding: bool
-) -> list[tuple[Any, ...]]:
-    """For `INSERT`. A machine leaves `stored_until` with its first window after that time."""
+) -> list[State]:
+    """Of `chunks`. A machine leaves `stored_until` with its first window after that time."""
     order = _by_machine(batch, known, stored_until)
     if not len(order):
         return []
@@ -35,20 +29,21 @@ def rows(
         records[name] = whole[name][order]
     starts = _starts(series, records)
     stops, times = np.append(starts[1:], len(records)), records["time"]
-    facts = [
-        records["condition"][starts],
-        records["phase"][starts],
-        times[starts],
-        times[stops - 1],
-        stops - starts,
-        np.add.reduceat(records["alarm"].astype(int), starts),
-        np.maximum.reduceat(severity(records), starts),
-    ]
-    blobs = _packed(batch, order, starts, stops - starts, rounding)
-    owners = [known[number] for number in series[starts].tolist()]
+    facts = {
+        "condition": records["condition"][starts],
+        "phase": records["phase"][starts],
+        "first": times[starts],
+        "last": times[stops - 1],
+        "windows": stops - starts,
+        "alarms": np.add.reduceat(records["alarm"].astype(int), starts),
+        "worst": np.maximum.reduceat(severity(records), starts),
+    }
+    columns = {name: values.tolist() for name, values in facts.items()}
+    columns["records"] = _packed(batch, order, starts, stops - starts, rounding)
+    shared = {"written": now, "tier": Tier.WHOLE.value, "levels": None, "packed": 1}
     return [
-        (now, of.machine, of.shape, of.baseline_id, of.labels, *row)
-        for of, *row in zip(owners, *(each.tolist() for each in facts), blobs, strict=True)
+        shared | known[number]._asdict() | dict(zip(columns, row, strict=True))
+        for number, *row in zip(series[starts].tolist(), *columns.values(), strict=True)
     ]
 
 

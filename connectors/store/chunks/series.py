@@ -2,14 +2,14 @@
 
 import json
 import sqlite3
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from brinell.connectors.store.schema import Shape
 from brinell.models.profile import Profiles
 
 
-@dataclass(frozen=True, slots=True)
-class Series:
+class Series(NamedTuple):
     """One machine's windows under one baseline and one list of labels."""
 
     machine: str

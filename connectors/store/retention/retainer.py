@@ -6,10 +6,9 @@ import time
 from collections import deque
 
 from brinell.connectors.database import Database, StorageError
-from brinell.connectors.store.reader import StoreReader
 from brinell.connectors.store.retention.shares import SHARES, Budget
 from brinell.connectors.store.retention.thinning import Thinning
-from brinell.connectors.store.schema import Tier
+from brinell.connectors.store.schema import Shape, Tier
 from brinell.core.quantities import DAY
 from brinell.models.profile import Profiles
 
@@ -24,14 +23,14 @@ log = logging.getLogger(__name__)
 class Retainer:
     """Age is time for which the monitor has run, so no step of the system clock can expire data."""
 
-    def __init__(self, database: Database, profiles: Profiles, budget: Budget) -> None:
+    def __init__(
+        self, database: Database, profiles: Profiles, budget: Budget, shapes: dict[int, Shape]
+    ) -> None:
         self._database, self._profiles, self._budget = database, profiles, budget
         self._zero = time.monotonic() - database.value("SELECT clock FROM base")
-        self._stuck = False
+        self._shapes, self._stuck = shapes, False
         # Bytewax has read on only once the snapshot before is on disk, so this leaves a margin.
         self.snapshots = deque[int](maxlen=4)
-        with database.transaction() as db:
-            self._shapes = StoreReader(db).shapes
 
     @property
     def clock(self) -> int:
@@ -41,7 +40,8 @@ class Retainer:
     def _thin(self, machine: str, tier: int, size: int, written_before: float) -> bool:
         profile = self._profiles.get(machine)  # None if it has left the plant file.
         period = profile.machine.lead_sensor.period if profile else 1
-        self._database.wait_for_room_in_log()
+        if not self._database.has_room_in_log():
+            return False
         with self._database.transaction(durable=False) as db:
             thinning = Thinning(db, self._shapes, machine, period, list(self.snapshots))
             return thinning.thin(Tier(tier), min(size, self._budget.transaction), written_before)
@@ -77,13 +77,13 @@ class Retainer:
             return
         while self._database.used > (goal := room - self._budget.transaction):
             if not self._thin_the_largest(goal):
-                if not self._stuck:
+                if not self._stuck and self._database.has_room_in_log():
                     log.warning(
                         "%s: commands and open incidents alone fill retention.megabytes, so no "
                         "windows are kept. Raise it",
                         self._database.path,
                     )
-                self._stuck = True
+                    self._stuck = True
                 return
 
     def _thin_the_largest(self, goal: int) -> bool:

@@ -45,6 +45,11 @@ class Budget:
         """Bytes to change at once. Each change also logs the index pages that it touches."""
         return min(self.log // 16, 2**20)
 
+    @property
+    def backlog(self) -> int:
+        """Bytes of rows that may wait in memory while the log is full."""
+        return min(self.log, 2**25)
+
     def lifetime(self, tier: Tier) -> float:
         """Seconds in a tier, from when the windows were stored, if there is room."""
         days, event_days = self.retention.days, self.retention.event_days
