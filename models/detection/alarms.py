@@ -174,7 +174,7 @@ class MachineAlarms:
         if not self._warming:
             return np.ones(len(rows)), self._judge(rows)
         _, counts = self._teaching(rows)
-        warming = int(np.count_nonzero(counts.cumsum() - counts < self.warmup_left))
+        warming = int(np.count_nonzero(self.counted + counts.cumsum() - counts < self._warmup))
         progress, parts = np.ones(len(rows)), []
         if warming:
             progress[:warming], detected = self.warm_up(
