@@ -60,9 +60,16 @@ def _unpack(path: Path, kind: Format[State, ...], changed: int) -> tuple[State, 
     return *unpack_as_stored(kind, data), zlib.crc32(data)
 
 
-def load_profile(line: str, name: str, machine: Machine, turn: float = 0.0) -> Profile:
+def load_profile(
+    line: str,
+    name: str,
+    machine: Machine,
+    turn: float = 0.0,
+    first_of_kind: dict[str, Profile] | None = None,
+) -> Profile:
     check_method(machine.detection.method, f"lines.{line}.machines.{name}.detection.method")
-    profile, pretrained = Profile(line, name, machine, turn=turn), Pretrained()
+    kinds = {} if first_of_kind is None else first_of_kind
+    profile, pretrained = Profile(line, name, machine, turn=turn, first_of_kind=kinds), Pretrained()
     # Both find a setting that cannot work, before any data comes.
     _ = profile.meaning, analyses_of(profile)
     if machine.model:
@@ -71,7 +78,7 @@ def load_profile(line: str, name: str, machine: Machine, turn: float = 0.0) -> P
     stage_model = _load_stage_model(machine.stage_model, profile) if machine.stage_model else {}
     if not (machine.model or stage_model):
         return profile
-    return Profile(line, name, machine, pretrained, stage_model, turn)
+    return Profile(line, name, machine, pretrained, stage_model, turn, kinds)
 
 
 def _load_model(path: Path, profile: Profile) -> tuple[State, int, Machine]:
@@ -124,8 +131,9 @@ def load_line(plant: Plant, line: str) -> Profiles:
             f"machine {trained[0]}: a stage model reads samples, but line {line} publishes only "
             'features. Set publish = "raw", or leave stage_model out'
         )
+    first_of_kind: dict[str, Profile] = {}
     profiles = {
-        name: load_profile(line, name, machine, place / len(machines))
+        name: load_profile(line, name, machine, place / len(machines), first_of_kind)
         for place, (name, machine) in enumerate(machines.items())
     }
     paced = [name for name, each in profiles.items() if each.machine is not machines[name]]

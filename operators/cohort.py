@@ -11,7 +11,6 @@ import numpy as np
 
 from brinell.core.outcomes import ModelFailure, Outcome
 from brinell.core.records import Block, Features, Floats, Forecast, Raw, Rows, physical
-from brinell.core.settings.sensors import Channel, Sensor
 from brinell.models.acquisition.running import RunDetector
 from brinell.models.acquisition.sensor_faults import SensorFaultFinder
 from brinell.models.cohort.monitors import MonitorsTogether
@@ -25,9 +24,6 @@ _CHUNK_SAMPLES = 2**17
 """Joined at a time, so that they stay in the cache until their features are worked out."""
 _STACK_VALUES = 2**17
 """Of the features in one stack, for the same reason."""
-_EACH_ITS_OWN = {"sensors", "model", "criticality", "simulate", "rpm", "shafts", "bearings"}
-_OF_A_SENSOR = Sensor.model_fields.keys() - {"channels", "bus", "tags"}
-_OF_A_CHANNEL = Channel.model_fields.keys() - {"missing", "field", "tag"}
 
 Arrival = tuple[int, list[Any]]
 """A machine's place in its cohort, and its blocks or features."""
@@ -35,27 +31,8 @@ Arrival = tuple[int, list[Any]]
 log = logging.getLogger(__name__)
 
 
-def cohort_key(profile: Profile) -> str:
-    """Every setting but those that the shared steps never read, such as addresses."""
-    machine = profile.machine
-    sensors = [
-        (
-            name,
-            sensor.model_dump(include=_OF_A_SENSOR),
-            [
-                (key, each.model_dump(include=_OF_A_CHANNEL))
-                for key, each in sensor.channels.items()
-            ],
-        )
-        for name, sensor in machine.ordered_sensors.items()
-    ]
-    speed = machine.rpm if isinstance(machine.rpm, str) else bool(machine.rpm)
-    asked_for_iso = "iso" in machine.model_fields_set
-    return repr((machine.model_dump(exclude=_EACH_ITS_OWN), sensors, speed, asked_for_iso))
-
-
 class Cohort:
-    """Machines with one `cohort_key`, all `warming` up or all past that. Each gets the results
+    """Machines of one `kind`, all `warming` up or all past that. Each gets the results
     that it would alone.
 
     A machine with one sensor, whose messages are whole windows, is stacked from the start. Any

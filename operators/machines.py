@@ -6,12 +6,10 @@ its messages in a `_Round`, which the next operator runs for all of them togethe
 
 import logging
 import math
-import sys
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from typing import Any
 
 import bytewax.operators as op
@@ -21,7 +19,7 @@ from brinell.core.outcomes import Outcome
 from brinell.core.records import Block, Features, Message, Receipt, State
 from brinell.models.profile import Profile, Profiles
 from brinell.operators.bad_periods import Periods, Withholding
-from brinell.operators.cohort import Arrival, Cohort, cohort_key
+from brinell.operators.cohort import Arrival, Cohort
 from brinell.operators.isolation import Isolation
 from brinell.operators.keyed import SNAPSHOT, Keyed
 from brinell.operators.steps import STEPS, Steps
@@ -83,7 +81,7 @@ class _Worker(threading.local):
         self._isolations = {name: Isolation(name, live) for name in STEPS}
         self._bad_periods = bad_periods
         self._cohorts: dict[tuple[str, bool], Cohort] = {}
-        self._key_of = cache(lambda machine: sys.intern(cohort_key(profiles[machine])))
+        self._of_kind = Counter(each.kind for each in profiles.values())
         self.round: _Round | None = None
 
     def start(self, machine: str, saved: State) -> Steps:
@@ -92,8 +90,12 @@ class _Worker(threading.local):
         withholding = Withholding(profile, periods) if periods else None
         return Steps(profile, self._trainer, count, self._isolations, saved, withholding)
 
+    def has_company(self, profile: Profile) -> bool:
+        """A cohort of one would only be slower."""
+        return self._of_kind[profile.kind] > 1
+
     def cohort_of(self, profile: Profile, warming: bool) -> Cohort:
-        if (key := (self._key_of(profile.name), warming)) not in self._cohorts:
+        if (key := (profile.kind, warming)) not in self._cohorts:
             self._cohorts[key] = Cohort(profile, warming)
         return self._cohorts[key]
 
@@ -146,6 +148,7 @@ class _Machine(op.StatefulBatchLogic[Any, Any, Any]):
         outcomes, self._member = steps.judge(rows), None
         # A round that is open is ahead of these outcomes, so this machine must not join it.
         self._round = self._worker.round
+        self._may_join = self._may_join and self._worker.has_company(steps.profile)
         self._windows_until_training = steps.windows_until_training if self._may_join else 0
         if self._windows_until_training:
             try:

@@ -19,7 +19,6 @@ from brinell.core.settings.plant import Plant
 from brinell.models.advisory.notices import Notices
 from brinell.models.cohort.monitors import MonitorsTogether
 from brinell.models.detection.fixed_limits import FixedLimits
-from brinell.operators.cohort import cohort_key
 from support import RATE, WINDOW, Run, blocks, during, hum, profile, run_flow, waveform, whine
 
 WINDOWS, NAMES = 420, "abcd"
@@ -243,7 +242,7 @@ def test_a_machine_that_cannot_join_its_cohort_is_judged_alone(monkeypatch, stac
 def test_only_settings_that_bear_on_a_verdict_part_two_machines():
     def key(channel=(), **settings):
         sensor = {"rate": 1, "channels": {"a": dict(channel)}}
-        return cohort_key(profile(**{"sensors": {"s": sensor}} | settings))
+        return profile(**{"sensors": {"s": sensor}} | settings).kind
 
     assert key() == key({"tag": "TI-204"}, criticality="high")
     assert key(rpm=900) == key(rpm=1500)

@@ -16,7 +16,7 @@ from brinell.models.expected.recipes import Recipes
 from brinell.models.expected.terms import scales_of
 from brinell.models.expected.tolerances import as_read
 from brinell.models.expected.tracking import OBSERVATIONS_A_DAY
-from brinell.models.features.selection import FeatureSelection
+from brinell.models.features.selection import FeatureSelection, shared_selection
 from brinell.models.numerics.compiled import compiled
 from brinell.models.numerics.sampling import EvenSample
 from brinell.models.numerics.side_by_side import Each, Stack, stack_of_one
@@ -72,7 +72,7 @@ class ExpectedValues:
         """The channels whose band was too wide to judge the last window by."""
 
     def _wait_for(self, columns: list[int]) -> None:
-        self._waiting = FeatureSelection(self._profile.layout, columns) if columns else None
+        self._waiting = shared_selection(self._profile.layout, *columns) if columns else None
         self._sample = EvenSample(_SAMPLE_ROWS if len(columns) < 32 else _SAMPLE_ROWS // 2)
 
     def _unknown(self, rows: Rows, recipes: Ints) -> Expectation:
@@ -133,7 +133,7 @@ class ExpectedValues:
         assert self._waiting
         (history, seen), columns = self._split_sample(), self._waiting.columns
         if (known := np.isnan(seen).mean(axis=0) <= 0.5).any():
-            select = FeatureSelection(self._profile.layout, columns[known].tolist())
+            select = shared_selection(self._profile.layout, *columns[known].tolist())
             self._models.append(model := FeatureModel(self._profile, select))
             model.fit(
                 seen[:, known], np.ascontiguousarray(history), self.recipes, windows, self._per_row
@@ -268,7 +268,7 @@ class ExpectedValues:
         self._sample.restore(state["sample"])
         self._models = []
         for places, saved in state["models"]:
-            select = FeatureSelection(self._profile.layout, self._watched[places].tolist())
+            select = shared_selection(self._profile.layout, *self._watched[places].tolist())
             self._models.append(FeatureModel(self._profile, select))
             self._models[-1].restore(saved)
 

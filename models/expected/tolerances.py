@@ -4,6 +4,7 @@ These are engineering judgements and not statistics: a change can be certain and
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -70,7 +71,17 @@ class Tolerances(NamedTuple):
         return np.where(np.isnan(self.given), self.size + self.share * np.abs(normal), given)
 
 
+_known = WeakKeyDictionary[FeatureSelection, Tolerances]()
+
+
 def tolerances_of(profile: Profile, select: FeatureSelection) -> Tolerances:
+    """Machines of one kind share their selections, and so these."""
+    if select not in _known:
+        _known[select] = _work_out(profile, select)
+    return _known[select]
+
+
+def _work_out(profile: Profile, select: FeatureSelection) -> Tolerances:
     places = {name: place for place, name in enumerate(profile.judged_series)}
     rows = []
     for column in (profile.layout.columns[index] for index in select.columns):

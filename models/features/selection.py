@@ -1,5 +1,7 @@
 """The features that detectors watch, on the scale where their noise is about normal."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from brinell.core.records import Bools, Floats, Ints, Rows
@@ -46,6 +48,12 @@ class FeatureSelection:
     def undo(self, seen: Floats) -> Floats:
         """Back to the features' own scale."""
         return np.asarray(np.exp(seen.clip(max=700), out=seen.copy(), where=self.logarithmic))
+
+
+@lru_cache(maxsize=256)
+def shared_selection(layout: Layout, *columns: int) -> FeatureSelection:
+    """One for all the machines that share the layout."""
+    return FeatureSelection(layout, list(columns))
 
 
 @compiled

@@ -11,6 +11,7 @@ from brinell.models.detectors.reduced import chosen_reduction
 from brinell.models.features.editions import edition_of
 from brinell.models.features.layout import Column, Layout, checksum, feature_layout
 from brinell.models.groups import FeatureGroup, plan_groups
+from brinell.models.profile.kind import kind_of
 
 _OF_A_SENSOR = {"rate", "waveform", "wavelet", "levels", "bands", "velocity_from"}
 _OF_A_CHANNEL = {"unit", "scale", "offset", "context"}
@@ -33,14 +34,22 @@ class Profile:
     turn: float = 0.0
     """Its place in its line, from 0 to 1. Work that recurs is put off by this share of its period,
     or all of a line's machines would do it in the same moment."""
+    first_of_kind: "dict[str, Profile]" = field(default_factory=dict, repr=False, compare=False)
+    """One table for all of a line's profiles, so that like machines keep one layout among them."""
+
+    @cached_property
+    def kind(self) -> str:
+        return kind_of(self.machine)
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.machine)
+        first = self.first_of_kind.setdefault(self.kind, self)
+        return Layout(self.machine) if first is self else first.layout
 
     @cached_property
     def groups(self) -> tuple[FeatureGroup, list[FeatureGroup]]:
-        return plan_groups(self.name, self.machine, self.layout)
+        first = self.first_of_kind.setdefault(self.kind, self)
+        return plan_groups(self.name, self.machine, self.layout) if first is self else first.groups
 
     @cached_property
     def judged_series(self) -> list[str]:
