@@ -1,6 +1,7 @@
 """The console under a hasty hand, on a phone, and when the monitor is away."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -9,6 +10,7 @@ from browsing import PHONE, ServedLine, becomes, chromium, held_back, look, row,
 from playwright.sync_api import TimeoutError as NotInTimeError
 from playwright.sync_api import expect
 
+from brinell.core.records import Block
 from processes import client, wait_for
 from support import during, hum, profile, waveform, whine
 
@@ -241,7 +243,7 @@ def test_a_healthy_machine_shows_its_spectrum_with_cursors_and_a_waterfall(new_p
         for hour in range(3):
             line.recorder.ask("m", for_waterfall=True)
             line.play(pause=hour, m=whine(hum(12, hour), slice(None), size=0.3 * hour))
-            wait_for(lambda: not line.recorder.is_recording("m"), "the record")
+            wait_for(lambda: not line.recorder.is_recording("m", "s"), "the record")
         page = new_page()
         page.goto(f"{line.url}/machine?name=m")
         page.get_by_role("link", name="Spectra").click()
@@ -268,6 +270,36 @@ def test_a_healthy_machine_shows_its_spectrum_with_cursors_and_a_waterfall(new_p
         assert sorted(shown["Sidebands"]["x"][::3])[3:7] == pytest.approx([4, 5, 7, 8], abs=0.01)
         assert "Harmonics" in traces(waterfall)
         look(page, "spectra")
+        page.close()
+
+
+def test_each_sensor_has_its_own_spectra_and_waits_for_no_other(new_page, tmp_path):
+    capture = {"samples": 4000, "every": "1h"}
+    gearbox = {"rate": 400, "capture": capture, "channels": {"z": {"unit": "mm/s"}}}
+    sensors = {"s": waveform(max_age="1h"), "gearbox": gearbox, "plc": {"channels": {"heat": {}}}}
+    with ServedLine(tmp_path, [profile(sensors=sensors)]) as line:
+        line.recorder.ask("m", for_waterfall=True)
+        line.play(m=hum(12))
+        wait_for(lambda: not line.recorder.is_recording("m", "s"), "the lead sensor's record")
+        page = new_page()
+        page.goto(f"{line.url}/spectra?machine=m")
+
+        def peak():
+            spectrum = traces(page.locator("#spectrum"))["Spectrum"]
+            return max(zip(spectrum["y"], spectrum["x"], strict=True))
+
+        assert peak() == pytest.approx((1, 31.3), rel=0.15)
+        channel = page.get_by_label("Channel")
+        expect(channel.get_by_role("option")).to_have_text(["x (s)", "y (s)", "z (gearbox)"])
+        channel.select_option("z")
+        page.get_by_label("View").select_option("velocity")
+        expect(page.locator("#spectrum")).to_have_text("Recording…")
+        tone = 3 * np.sin(2 * np.pi * 70 * np.arange(4000) / 400)
+        line.recorder.hear(Block("m", "gearbox", time.time_ns(), tone[None]))
+        assert peak() == pytest.approx((3, 70), rel=0.15)
+        (kept,) = traces(page.locator("#waterfall")).values()
+        assert np.argmax(kept["customdata"]) * kept["dx"] == pytest.approx(70, abs=0.5)
+        look(page, "two-sensors")
         page.close()
 
 

@@ -43,9 +43,9 @@ def numbered(samples, size=1000):
 
 
 def gathered(of, messages):
-    gathering = Gathering(of)
+    gathering = Gathering(of.machine, "s")
     assert any(map(gathering.add, messages))
-    return gathering.record()
+    return gathering.records()["x"]
 
 
 def peak(view):
@@ -61,7 +61,7 @@ def test_each_view_reads_the_true_amplitude(through):
         knocks = np.exp(-500 * (TIME % (1 / 90))) * np.sin(2 * np.pi * 3000 * TIME)
         windows = replace(windows, samples=TONE + knocks + noise)
         messages = Surveyor(own.machine).add(windows)
-    views = gathered(own, messages).views("x")
+    views = gathered(own, messages).views()
     hertz, height = peak(views["velocity"])
     assert hertz == pytest.approx(25, abs=views["velocity"].resolution / 2)
     assert 0.84 < height / VELOCITY < 1.01  # A tone between two lines reads up to 15% low.
@@ -92,7 +92,7 @@ def test_a_record_never_spans_a_gap(size, at, how):
         "flagged": [replace(messages[at], samples=messages[at].samples[:, 9:], after_gap=True)],
     }
     messages[at : at + 1] = broken[how]
-    (samples,) = gathered(machine(), messages).values
+    samples = gathered(machine(), messages).values
     assert len(samples) == 2 * RATE
     assert (np.diff(samples) == 1).all()
 
@@ -104,7 +104,17 @@ def test_counts_are_scaled_and_the_speed_is_that_of_another_sensor():
     capture = Block("m", "s", 0, np.rint(1000 * TONE[None, :4096]).astype(np.int16))
     record = gathered(own, [capture, Block("m", "drive", 0, np.array([[2400]], np.int16))])
     assert record.rpm == 1200
-    assert peak(record.views("x")["acceleration"]) == pytest.approx((25, 0.1), rel=0.2)
+    assert peak(record.views()["acceleration"]) == pytest.approx((25, 0.1), rel=0.2)
+
+
+def test_a_second_sensor_takes_its_speed_from_the_lead_sensors_tacho():
+    lead = {"lead": {"rate": 2 * RATE, "channels": {"z": {"unit": "g"}, "key": {}}}}
+    own = machine(rpm=1500, tacho={"channel": "key"}, sensors=lead)
+    seconds = np.arange(20 * RATE) / (2 * RATE)
+    pulses = np.sin(2 * np.pi * np.where(seconds < 6, 10, 24.5) * seconds)
+    turning = blocks(np.stack([0 * pulses, pulses]), 1000, 2 * RATE, sensor="lead")
+    turning = [replace(each, sequence=number) for number, each in enumerate(turning)]
+    assert gathered(own, turning + numbered(SIGNAL)).rpm == pytest.approx(24.5 * 60, rel=1e-3)
 
 
 def test_a_spectrum_is_kept_each_hour_and_no_more_for_a_restart(tmp_path, monkeypatch):
@@ -115,11 +125,11 @@ def test_a_spectrum_is_kept_each_hour_and_no_more_for_a_restart(tmp_path, monkey
 
     def kept_after(recorder, seconds):
         ahead[0] += seconds
-        wait_for(lambda: recorder.is_recording("m"), "it to be due")
+        wait_for(lambda: recorder.is_recording("m", "s"), "it to be due")
         ahead[0] += 100
         for block in numbered(SIGNAL):
             recorder.hear(replace(block, time=block.time + clocks.time_ns()))
-        wait_for(lambda: not recorder.is_recording("m"), "the record")
+        wait_for(lambda: not recorder.is_recording("m", "s"), "the record")
         return len(recorder.archive.spectra("m", "x", "velocity", 0, 99))
 
     with closing(archive.Archive(tmp_path, Retention(), 1)) as store:
@@ -134,25 +144,27 @@ def test_a_spectrum_is_kept_each_hour_and_no_more_for_a_restart(tmp_path, monkey
 
 def test_the_archive_keeps_to_its_share_and_thins_the_old(tmp_path):
     record, now = gathered(machine(rpm=1500), numbered(SIGNAL[:30_000])), time.time_ns()
-    record = replace(record, values=record.values[:, :4096])
+    record = replace(record, values=record.values[:2048])
 
     def size():
         return sum(each.stat().st_size for each in tmp_path.glob("*[!m]"))
 
-    def hours(store, name):
-        kept = store.spectra(name, "x", "acceleration", 0, 1000)
+    def hours(store, name, channel="x"):
+        kept = store.spectra(name, channel, "acceleration", 0, 1000)
         return [(now - taken) // HOUR for taken, *_ in kept]
 
     with closing(archive.Archive(tmp_path, Retention(megabytes=20), 2)) as store:
-        for age in range(150, -1, -1):
-            for name in "ab":
-                store.keep_record(name, replace(record, time=now - age * HOUR))
-                store.keep_spectra(name, replace(record, time=now - age * HOUR))
+        for age in range(100, -1, -1):
+            for name, channel in ("ax", "bx", "by"):
+                store.keep_record(name, channel, replace(record, time=now - age * HOUR), 2)
+                store.keep_spectra(name, channel, replace(record, time=now - age * HOUR))
                 assert size() <= 2**20
         ages = hours(store, "a")
-        assert 20 < len(ages) < 100
-        assert abs(len(ages) - len(hours(store, "b"))) <= 3
-        assert (ages[0], ages[-5:]) == (150, [4, 3, 2, 1, 0])
+        assert 15 < len(ages) < 70
+        assert [len(hours(store, "b", each)) for each in "xy"] == pytest.approx(
+            [len(ages)] * 2, abs=3
+        )
+        assert (ages[0], ages[-5:]) == (100, [4, 3, 2, 1, 0])
         _, rpm, view = store.spectra("a", "x", "acceleration", now, 1)[0]
         assert (rpm, *peak(view)) == pytest.approx((1500, 3000, 0.2), rel=0.01)
 
@@ -162,4 +174,4 @@ def test_the_archive_keeps_to_its_share_and_thins_the_old(tmp_path):
         store.expire()
         assert 12 < max(hours(store, "c")) <= 24
         assert not hours(store, "a")
-        assert np.array_equal(store.record("c").values, record.values)
+        assert np.array_equal(store.record("c", "x").values, record.values)

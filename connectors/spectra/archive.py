@@ -1,6 +1,6 @@
 """A line's `spectra.sqlite`: the spectra of its waterfalls, and slow sensors' last records.
 
-It has a fixed share of the line's retention. When that is full, the machine with the most spectra
+It has a fixed share of the line's retention. When that is full, the channel with the most spectra
 gives one up, chosen so that recent ones stay close together and old ones grow sparse.
 """
 
@@ -24,14 +24,22 @@ FILE = "spectra.sqlite"
 ARCHIVE = SqlFormat("spectra")
 RECORD, SPECTRA = Format[State, []]("vibration record"), Format[State, []]("vibration spectra")
 TABLES = """
-    CREATE TABLE spectra (machine TEXT, time INTEGER, packed BLOB, PRIMARY KEY (machine, time));
-    CREATE TABLE records (machine TEXT PRIMARY KEY, time INTEGER, packed BLOB);
+    CREATE TABLE spectra (
+        machine TEXT, channel TEXT, time INTEGER, packed BLOB, PRIMARY KEY (machine, channel, time)
+    );
+    CREATE TABLE records (
+        machine TEXT, channel TEXT, time INTEGER, packed BLOB, PRIMARY KEY (machine, channel)
+    );
 """
 MOST_SPECTRA = 400
-"""Of one machine."""
+"""Of one channel."""
+_OF_CHANNEL = "(machine, channel) = (?, ?)"
 _LINES = 1024
 _STEPS_PER_DECADE = 40
 """Half a decibel each, so that a line takes one byte."""
+
+_Key = tuple[str, str]
+"""A machine and its channel."""
 
 
 class Archive:
@@ -42,37 +50,33 @@ class Archive:
         self.database.limit_log(log)
         self._limit, self._lifetime = share - log, round(retention.event_days * DAY) * SECOND
         self._largest = log // 4
-        self._largest_record = min(self._limit // 3 // max(machines, 1), self._largest)
+        self._records_share = min(self._limit // 3 // max(machines, 1), self._largest)
         with self.database.transaction() as db:
-            counts = db.execute("SELECT machine, count(*) FROM spectra GROUP BY machine")
-            self._counts = Counter[str](dict(counts))
-            db.execute("DELETE FROM records WHERE length(packed) > ?", [self._largest_record])
+            counts = db.execute("SELECT machine, channel, count(*) FROM spectra GROUP BY 1, 2")
+            self._counts = Counter({(machine, channel): n for machine, channel, n in counts})
+            over = "SELECT machine FROM records GROUP BY machine HAVING sum(length(packed)) > ?"
+            db.execute(f"DELETE FROM records WHERE machine IN ({over})", [self._records_share])
         if self.database.path.stat().st_size > max(self._limit, 2**16):  # The cap was lowered.
             self._make_room(0)
             self.database.vacuum()
 
-    def keep_record(self, machine: str, record: Record) -> None:
-        """Only if every machine's would fit a third of the room."""
-        if record.values.nbytes < self._largest_record:
-            self._add("records", machine, record.time, pack(RECORD, asdict(record)))
+    def keep_record(self, machine: str, channel: str, record: Record, channels: int) -> None:
+        """Only if all `channels` of every machine would fit a third of the room."""
+        if len(packed := pack(RECORD, asdict(record))) * channels <= self._records_share:
+            self._add("records", (machine, channel), record.time, packed)
 
-    def keep_spectra(self, machine: str, record: Record) -> None:
-        channels = [
-            [name, {kind: _coarse(view) for kind, view in record.views(name).items()}]
-            for name in record.channels
-        ]
-        packed = pack(SPECTRA, {"rpm": record.rpm, "channels": channels})
-        self._add("spectra", machine, record.time, packed)
-        count = "SELECT count(*) FROM spectra WHERE machine = ?"
-        self._counts[machine] = self.database.value(count, machine)
-        if self._counts[machine] > MOST_SPECTRA:
-            self._thin(machine)
+    def keep_spectra(self, machine: str, channel: str, record: Record) -> None:
+        key, views = (machine, channel), {k: _coarse(view) for k, view in record.views().items()}
+        self._add("spectra", key, record.time, pack(SPECTRA, {"rpm": record.rpm, "views": views}))
+        self._counts[key] = len(self._times(key))
+        if self._counts[key] > MOST_SPECTRA:
+            self._thin(key)
 
-    def _add(self, table: str, machine: str, taken: int, packed: bytes) -> None:
+    def _add(self, table: str, key: _Key, taken: int, packed: bytes) -> None:
         if len(packed) <= self._largest and self._make_room(len(packed) + 2**14):
             with self.database.transaction(durable=False) as db:
-                add = f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)"
-                db.execute(add, [machine, taken, packed])
+                add = f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?)"
+                db.execute(add, [*key, taken, packed])
 
     def _make_room(self, size: int) -> bool:
         while self.database.used + size > self._limit:
@@ -82,56 +86,58 @@ class Archive:
             self._thin(fullest[0][0])
         return True
 
-    def _thin(self, machine: str) -> None:
+    def _thin(self, key: _Key) -> None:
         """Drop the spectrum that leaves the smallest gap for its age."""
-        times = np.array(self._times(machine))
+        times = np.array(self._times(key))
         gaps, ages = times[2:] - times[:-2], times[-1:] - times[1:-1]
         dropped = times[1 + np.argmin(gaps / ages)] if len(gaps) else times[0]
         with self.database.transaction(durable=False) as db:
             db.execute(
-                "DELETE FROM spectra WHERE (machine, time) = (?, ?)", [machine, int(dropped)]
+                f"DELETE FROM spectra WHERE {_OF_CHANNEL} AND time = ?", [*key, int(dropped)]
             )
-        self._counts[machine] = len(times) - 1
+        self._counts[key] = len(times) - 1
 
     def expire(self) -> None:
         oldest = max(0, time.time_ns() - self._lifetime)
         for table in ("records", "spectra"):
             with self.database.transaction() as db:
-                old = db.execute(f"SELECT rowid, machine FROM {table} WHERE time < ?", [oldest])
-                rows = old.fetchall()
-            for row, machine in rows:  # One at a time, which keeps the write-ahead log small.
+                old = f"SELECT rowid, machine, channel FROM {table} WHERE time < ?"
+                rows = db.execute(old, [oldest]).fetchall()
+            for row, machine, channel in rows:  # One at a time keeps the write-ahead log small.
                 with self.database.transaction(durable=False) as db:
                     db.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
-                self._counts[machine] -= table == "spectra"
+                self._counts[machine, channel] -= table == "spectra"
 
-    def _times(self, machine: str, since: int = 0, until: int = 2**63 - 1) -> list[int]:
-        query = "SELECT time FROM spectra WHERE machine = ? AND time BETWEEN ? AND ? ORDER BY time"
+    def _times(self, key: _Key, since: int = 0) -> list[int]:
+        query = f"SELECT time FROM spectra WHERE {_OF_CHANNEL} AND time >= ? ORDER BY time"
         with self.database.transaction() as db:
-            return [taken for (taken,) in db.execute(query, [machine, since, until])]
+            return [taken for (taken,) in db.execute(query, [*key, since])]
 
     def newest(self, machine: str) -> int:
         """The time of its last spectrum, or 0."""
         return self.database.value("SELECT max(time) FROM spectra WHERE machine = ?", machine)
 
-    def record(self, machine: str) -> Record | None:
+    def record(self, machine: str, channel: str) -> Record | None:
+        query = f"SELECT packed FROM records WHERE {_OF_CHANNEL}"
         with self.database.transaction() as db:
-            row = db.execute("SELECT packed FROM records WHERE machine = ?", [machine]).fetchone()
+            row = db.execute(query, [machine, channel]).fetchone()
         return Record(**unpack(RECORD, row[0])) if row else None
 
     def spectra(
         self, machine: str, channel: str, kind: str, since: int, most: int
     ) -> list[tuple[int, float, View]]:
         """The time, speed and view of up to `most`, oldest first. The newest is always there."""
-        chosen = spaced(np.array(self._times(machine, since)[::-1], np.int64), most)[::-1].tolist()
+        times = np.array(self._times((machine, channel), since)[::-1], np.int64)
+        chosen = spaced(times, most).tolist()
         marks = ", ".join("?" * len(chosen))
-        query = f"SELECT time, packed FROM spectra WHERE machine = ? AND time IN ({marks})"
+        query = f"SELECT time, packed FROM spectra WHERE {_OF_CHANNEL} AND time IN ({marks})"
         with self.database.transaction() as db:
-            rows = db.execute(f"{query} ORDER BY time", [machine, *chosen]).fetchall()
+            rows = db.execute(f"{query} ORDER BY time", [machine, channel, *chosen]).fetchall()
         stored = ((taken, unpack(SPECTRA, packed)) for taken, packed in rows)
         return [
             (taken, each["rpm"], _restored(**view))
             for taken, each in stored
-            if (view := dict(each["channels"]).get(channel, {}).get(kind))
+            if (view := each["views"].get(kind))
         ]
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ import heapq
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -15,10 +16,9 @@ from threading import Event as Flag
 
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.spectra.archive import Archive
-from brinell.connectors.spectra.record import Gathering, Record
+from brinell.connectors.spectra.record import Gathering, Record, recorded_channels
 from brinell.core.errors import InputError, in_words
 from brinell.core.records import SECOND, Message
-from brinell.models.analyses.diagnosis.records import vibration_channels
 
 _INTERVAL, _SPACING = 3600.0, 2.0
 """Seconds between one machine's spectra, and at least between any two of the line's."""
@@ -37,51 +37,65 @@ class _Order:
     gathering: Gathering
     deadline: float
     for_waterfall: bool = False
+    is_complete: bool = False
 
 
 class Recorder:
     def __init__(self, live_status: LiveStatus, archive: Archive) -> None:
         self.wanted: set[str] = set()
         self.archive, self._live_status = archive, live_status
-        self._orders: dict[str, _Order] = {}
-        self._complete, self._lock = SimpleQueue[str](), threading.Lock()
-        self._recent: dict[str, Record] = {}
+        self._orders: dict[str, dict[str, _Order]] = {}
+        """By machine and sensor. Each sensor is finished apart, since one may take hours."""
+        self._complete, self._lock = SimpleQueue[tuple[str, str]](), threading.Lock()
+        self._recent: dict[str, dict[str, Record]] = {}
+        """By machine and channel."""
         machines = {name: entry.profile.machine for name, entry in live_status.entries.items()}
-        names = [name for name, machine in machines.items() if vibration_channels(machine)]
+        names = [name for name, machine in machines.items() if recorded_channels(machine)]
         self._interval = max(_INTERVAL, _SPACING * len(names))
         self._started = time.monotonic()
         first = self._started + _FIRST_AFTER
         self._due = [(first + _SPACING * place, name) for place, name in enumerate(names)]
         # A capture is taken at start-up, and the next may be hours away.
-        for name in [name for name in names if machines[name].lead_sensor.capture][:_AT_START]:
+        sensors = {name: machines[name].sensors.values() for name in names}
+        for name in [name for name in names if any(s.capture for s in sensors[name])][:_AT_START]:
             self.ask(name)
 
     def hear(self, message: Message) -> None:
         with self._lock:
-            name = message.machine
-            if name in self.wanted and self._orders[name].gathering.add(message):
-                self.wanted.discard(name)
-                self._complete.put(name)
+            self._complete_those(message.machine, lambda order: order.gathering.add(message))
+
+    def _complete_those(self, machine: str, ends: Callable[[_Order], bool]) -> None:
+        orders = self._orders.get(machine, {})
+        for sensor, order in orders.items():
+            if not order.is_complete and ends(order):
+                order.is_complete = True
+                self._complete.put((machine, sensor))
+        if all(order.is_complete for order in orders.values()):
+            self.wanted.discard(machine)
 
     def ask(self, machine: str, for_waterfall: bool = False) -> None:
+        """For all of its sensors, so that their records are of one time where they can be."""
+        settings = self._live_status.profile(machine).machine
         with self._lock:
-            if machine not in self._orders:
-                gathering = Gathering(self._live_status.profile(machine))
-                self._orders[machine] = _Order(gathering, time.monotonic() + gathering.patience)
-                self.wanted.add(machine)
-            self._orders[machine].for_waterfall |= for_waterfall
+            orders = self._orders.setdefault(machine, {})
+            for sensor in set(recorded_channels(settings).values()):
+                if sensor not in orders:
+                    gathering = Gathering(settings, sensor)
+                    orders[sensor] = _Order(gathering, time.monotonic() + gathering.patience)
+                    self.wanted.add(machine)
+                orders[sensor].for_waterfall |= for_waterfall
 
-    def is_recording(self, machine: str) -> bool:
-        return machine in self._orders
+    def is_recording(self, machine: str, sensor: str) -> bool:
+        return sensor in self._orders.get(machine, {})
 
-    def latest(self, machine: str) -> Record | None:
-        return self._recent.get(machine) or self.archive.record(machine)
+    def latest(self, machine: str, channel: str) -> Record | None:
+        return self._recent.get(machine, {}).get(channel) or self.archive.record(machine, channel)
 
     def run(self, stop: Flag) -> None:
         expired = -_INTERVAL
         while not stop.is_set():
             with suppress(Empty):
-                self._finish(self._complete.get(timeout=0.5))
+                self._finish(*self._complete.get(timeout=0.5))
             if not self._complete.empty():
                 continue
             self._give_up_overdue()
@@ -110,23 +124,24 @@ class Recorder:
 
     def _give_up_overdue(self) -> None:
         with self._lock:
-            for name, order in self._orders.items():
-                if name in self.wanted and time.monotonic() > order.deadline:
-                    self.wanted.discard(name)
-                    self._complete.put(name)
+            for name in list(self.wanted):
+                self._complete_those(name, lambda order: time.monotonic() > order.deadline)
 
-    def _finish(self, name: str) -> None:
+    def _finish(self, name: str, sensor: str) -> None:
         """Nothing that goes wrong here may stop the monitor."""
-        order = self._orders[name]
+        order, machine = self._orders[name][sensor], self._live_status.profile(name).machine
         try:
-            if record := order.gathering.record():
+            if records := order.gathering.records():
                 others = [each for each in self._recent.items() if each[0] != name]
-                self._recent = dict([*others[1 - _IN_MEMORY :], (name, record)])
-                if self._live_status.profile(name).machine.lead_sensor.stale_after > _LONG_WAIT:
-                    self.archive.keep_record(name, record)
+                own = self._recent.get(name, {}) | records
+                self._recent = dict([*others[1 - _IN_MEMORY :], (name, own)])
+            channels = len(recorded_channels(machine))
+            for channel, record in records.items():
+                if machine.sensors[sensor].stale_after > _LONG_WAIT:
+                    self.archive.keep_record(name, channel, record, channels)
                 if order.for_waterfall:
-                    self.archive.keep_spectra(name, record)
+                    self.archive.keep_spectra(name, channel, record)
         except Exception as error:
             log.warning("%s: its spectrum cannot be kept: %s", name, error)
         with self._lock:
-            del self._orders[name]
+            del self._orders[name][sensor]

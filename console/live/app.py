@@ -13,6 +13,7 @@ from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Respon
 from starlette.routing import BaseRoute
 
 from brinell.connectors.command_service import CommandService
+from brinell.connectors.spectra.record import recorded_channels
 from brinell.connectors.spectra.recorder import Recorder
 from brinell.connectors.store.commands import label_history
 from brinell.connectors.web.guard import COOKIE, UPLOAD_PATH, Access, cookie_for
@@ -30,7 +31,6 @@ from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, State
 from brinell.core.settings.schema import Name
 from brinell.models.advisory.reasons import title
-from brinell.models.analyses.diagnosis.records import vibration_channels
 from brinell.models.analyses.registry import measures
 
 _PATIENCE_SECONDS = 20
@@ -79,7 +79,7 @@ def console_app(
             "criticalities": {each: each.capitalize() for each in CRITICALITIES},
             "trouble": unready(),
             "title_of": title,
-            "has_spectra": lambda name: vibration_channels(views.live_status.profile(name).machine),
+            "has_spectra": lambda name: recorded_channels(views.live_status.profile(name).machine),
         }
         return HTMLResponse(templates().get_template(template).render(shared | values), status)
 
@@ -197,16 +197,16 @@ def _add_readings(app: FastAPI, views: Views) -> None:
 def _add_spectra(app: FastAPI, views: Views, recorder: Recorder) -> None:
     @app.get("/api/spectrum")
     def latest(machine: str, channel: str, view: str, again: bool = False) -> Response:
-        spectra.check_choice(views.live_status.profile(machine).machine, channel, view)
+        sensor = spectra.sensor_chosen(views.live_status.profile(machine).machine, channel, view)
         if again:
             recorder.ask(machine)
-        return JSONResponse(spectra.latest(recorder, machine, channel, view))
+        return JSONResponse(spectra.latest(recorder, machine, sensor, channel, view))
 
     @app.get("/api/waterfall")
     def waterfall(
         machine: str, channel: str, view: str, days: Annotated[int, Query(ge=0, le=3660)] = 0
     ) -> Response:
-        spectra.check_choice(views.live_status.profile(machine).machine, channel, view)
+        spectra.sensor_chosen(views.live_status.profile(machine).machine, channel, view)
         since = days and time.time_ns() - days * DAY * SECOND
         return JSONResponse(spectra.waterfall(recorder, machine, channel, view, since))
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from brinell.connectors.spectra.record import recorded_channels
 from brinell.connectors.spectra.recorder import Recorder
 from brinell.console.plots.plot_data import numbers, thinned
 from brinell.core.errors import NotFoundError
 from brinell.core.records import SECOND, State
 from brinell.core.settings.plant import Machine
 from brinell.models.analyses.diagnosis.findings import PARTS
-from brinell.models.analyses.diagnosis.records import vibration_channels
 from brinell.models.analyses.vibration_views import kinds_of
 
 _POINTS, _WATERFALL_SPECTRA = 2**14, 40
@@ -17,9 +17,11 @@ _MILLISECOND = SECOND // 1000
 
 def choices(machine: Machine) -> State:
     """Each channel's views, and the order of each line that the plant file describes."""
-    train, channels = machine.drivetrain, vibration_channels(machine)
+    train, channels = machine.drivetrain, recorded_channels(machine)
     if not channels:
-        raise NotFoundError("this machine has no spectra, since its lead sensor gives no waveform")
+        raise NotFoundError(
+            "this machine has no spectra, since none of its sensors gives a waveform"
+        )
     kinds = {"Shaft": train.shafts, "Vane pass,": train.vanes, "Belt to": train.belts}
     kinds["Gear mesh,"] = {name: mesh.order for name, mesh in train.meshes.items()}
     lines = {f"{kind} {name}": own[name] for kind, own in kinds.items() for name in own}
@@ -27,21 +29,23 @@ def choices(machine: Machine) -> State:
         lines[f"{PARTS[each.part].capitalize()}, {each.bearing}"] = each.order
     return {
         "channels": {name: kinds_of(machine.signals[name].unit) for name in channels},
+        "sensors": channels,
         "orders": lines,
     }
 
 
-def check_choice(machine: Machine, channel: str, view: str) -> None:
+def sensor_chosen(machine: Machine, channel: str, view: str) -> str:
     if channel not in (known := choices(machine)["channels"]):
         raise NotFoundError(f"the channels with a spectrum are {', '.join(known)}")
     if view not in known[channel]:
         raise NotFoundError(f"the views of {channel} are {', '.join(known[channel])}")
+    return recorded_channels(machine)[channel]
 
 
-def latest(recorder: Recorder, machine: str, channel: str, view: str) -> State:
-    shown: State = {"recording": recorder.is_recording(machine), "record": None}
-    record = recorder.latest(machine)
-    if not (record and channel in record.channels and (own := record.views(channel).get(view))):
+def latest(recorder: Recorder, machine: str, sensor: str, channel: str, view: str) -> State:
+    shown: State = {"recording": recorder.is_recording(machine, sensor), "record": None}
+    record = recorder.latest(machine, channel)
+    if not (record and (own := record.views().get(view))):
         return shown
     waveform = own.waveform
     shown["record"] = {

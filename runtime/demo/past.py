@@ -25,7 +25,7 @@ from brinell.connectors.outputs.evidence import keep_evidence
 from brinell.connectors.outputs.sink import ResultWriter
 from brinell.connectors.simulator.model import ModelledSignal
 from brinell.connectors.spectra.archive import Archive
-from brinell.connectors.spectra.record import Gathering
+from brinell.connectors.spectra.record import Gathering, recorded_channels
 from brinell.connectors.spool.log import SpoolLog
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.state_folder import StateFolder
@@ -145,10 +145,14 @@ class _Past:
         return blocks
 
     def _record(self, profile: Profile, blocks: list[Block]) -> None:
-        gathering = Gathering(profile)
-        if any(map(gathering.add, blocks)) and (record := gathering.record()):
-            self._archive.keep_spectra(profile.name, record)
-            self._archive.keep_record(profile.name, record)
+        channels = recorded_channels(profile.machine)
+        for sensor in set(channels.values()):
+            gathering = Gathering(profile.machine, sensor)
+            for block in blocks:
+                gathering.add(block)
+            for channel, record in gathering.records().items():
+                self._archive.keep_spectra(profile.name, channel, record)
+                self._archive.keep_record(profile.name, channel, record, len(channels))
 
     def give(self, machine: str, command: dict[str, Any]) -> None:
         """A technician cannot act on an incident that the monitor did not find."""

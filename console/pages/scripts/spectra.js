@@ -103,9 +103,9 @@ async function loadRecord(again = false) {
       const isNew = found.record?.time !== shown.record?.time;
       if (isNew && found.record?.rpm) fields.rpm.value = Number(found.record.rpm.toFixed(1));
       shown.record = found.record;
-      if (!found.record) instead(found.recording ? "Recording…" : "No samples came. A gateway that publishes features sends spectra only if the plant file gives rpm.");
+      if (!found.record) instead(found.recording ? "Recording…" : "No samples came. A gateway that publishes features sends only the lead sensor's spectra, and only if the plant file gives rpm.");
       else if (first || isNew) drawAll();
-      if (!found.recording) return;
+      if (!found.recording) return first || loadWaterfall(); // It may have been kept there too.
       await pause(wait);
     }
   } catch (error) {
