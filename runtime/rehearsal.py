@@ -118,7 +118,8 @@ def _run(
     source = op.input("batches", flow, TestingSource(batches))
     messages = op.flat_map("messages", source, lambda batch: [(name, each) for each in batch])
     with closing(Trainer(patient=True)) as trainer:
-        judged = assess(messages, {name: profile}, trainer, live)
+        # With a silent twin it joins a cohort, whose kernels it may need too.
+        judged = assess(messages, {name: profile, f"{name} twin": profile}, trainer, live)
         op.output("outcomes", judged, CallbackSink(keep))
         run_main(flow)
 

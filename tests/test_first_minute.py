@@ -38,7 +38,9 @@ def test_a_live_line_loads_nothing_once_it_is_ready(start, tmp_path):
     }
     pump["sensors"]["slow"]["channels"]["load"] = {"address": 11, "unit": "%", "context": True}
     tank = {"warmup": 15, "sensors": {"slow": modelled(2)["sensors"]["slow"]}}
-    plant = write_plant(tmp_path, {"a": {"machines": {"pump": pump, "tank": tank}}})
+    twin = tank | {"sensors": {"slow": modelled(3)["sensors"]["slow"]}}
+    machines = {"pump": pump, "tank": tank, "twin": twin}
+    plant = write_plant(tmp_path, {"a": {"machines": machines}})
     port = ports_of(plant)[0]
 
     line = start(sys.executable, "-c", TELLING_OF_LOADS, "run", plant)
