@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from brinell.core.records import Floats, State
+from brinell.models.numerics.compiled import exactly
 
 RUN = 32
 _UNUSUAL = 6.0
@@ -26,7 +27,7 @@ class WarmupSample:
         self._runs: dict[int, Floats] = {}
         self._centres: dict[int, Floats] = {}
         self._stacked: Floats | None = None
-        """The centres as [column, run], until they change."""
+        """The centres as [run, column], until they change."""
 
     @property
     def run(self) -> int:
@@ -63,19 +64,18 @@ class WarmupSample:
             self._offer(number, run)
 
     def _offer(self, number: int, run: Floats) -> None:
-        centre = _centre(run)
-        if number % self._stride == 0:
-            self._keep(number, run, centre)
-            return
-        noise = _centre(np.abs(np.diff(run, axis=0)))
-        if not self._distances(centre[None], noise).min() > _UNUSUAL:
+        centre, noise = _centre(run), _centre(np.abs(np.diff(run, axis=0)))
+        # Asked of every run, so that a rehearsal's short warm-up compiles the kernel.
+        is_new = _nearest(centre[None], self._kept_centres(), noise, 0).item() > _UNUSUAL
+        if number % self._stride and not is_new:
             return
         self._keep(number, run, centre)
         extra = sorted(each for each in self._runs if each % self._stride)
-        if len(extra) > self._room // 4:
-            spread = np.fmax(noise, np.ptp(self._kept_centres(), axis=1) / 100)
-            apart = self._distances(np.array([self._centres[each] for each in extra]), spread)
-            self._drop(extra[int(np.argmin(np.partition(apart, 1, axis=1)[:, 1]))])
+        if number % self._stride and len(extra) > self._room // 4:
+            kept = self._kept_centres()
+            spread = np.fmax(noise, np.ptp(kept, axis=0) / 100)
+            apart = _nearest(np.array([self._centres[each] for each in extra]), kept, spread, 1)
+            self._drop(extra[int(np.argmin(apart))])
 
     def _keep(self, number: int, run: Floats, centre: Floats) -> None:
         self._runs[number], self._centres[number], self._stacked = run.copy(), centre, None
@@ -86,17 +86,8 @@ class WarmupSample:
 
     def _kept_centres(self) -> Floats:
         if self._stacked is None:
-            self._stacked = np.array(list(self._centres.values())).T.copy()
+            self._stacked = np.array(list(self._centres.values()), ndmin=2)
         return self._stacked
-
-    def _distances(self, centres: Floats, noise: Floats) -> Floats:
-        """[centre, kept run]: how far apart they are in the column where they differ most."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            apart = self._kept_centres() - centres[:, :, None]
-            np.abs(apart, out=apart)
-            apart /= noise[:, None]
-        farthest: Floats = np.fmax.reduce(apart, axis=1, initial=0)
-        return farthest
 
     def rows(self) -> Floats:
         runs = [run for _, run in sorted(self._runs.items())]
@@ -161,4 +152,25 @@ class EvenSample:
 def _centre(rows: Floats) -> Floats:
     """The middle value of each column, which a spike does not move."""
     middle: Floats = np.sort(rows.reshape(len(rows), -1), axis=0)[len(rows) // 2]
-    return middle
+    return middle.astype(np.float64)
+
+
+@exactly
+def _nearest(centres: Floats, kept: Floats, noise: Floats, rank: int) -> Floats:
+    """Each centre's distance from the nearest kept one, or with `rank` 1 the next nearest.
+
+    A distance is taken in the column where they differ most, and an unknown column counts as none.
+    """
+    found = np.empty(len(centres))
+    for at, centre in enumerate(centres):
+        first = second = np.inf
+        for other in kept:
+            farthest = 0.0
+            for column, value in enumerate(other):
+                apart = abs(value - centre[column]) / noise[column]
+                farthest = apart if apart > farthest else farthest
+                if farthest >= second:
+                    break
+            first, second = min(first, farthest), min(second, max(first, farthest))
+        found[at] = second if rank else first
+    return found
