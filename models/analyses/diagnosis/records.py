@@ -22,9 +22,10 @@ class Record:
     """The rpm in each of its windows."""
 
 
-def vibration_channels(machine: Machine) -> list[str]:
-    """Those of the lead sensor that are diagnosed."""
-    sensor, tacho = machine.lead_sensor, machine.tacho and machine.tacho.channel
+def vibration_channels(machine: Machine, sensor_name: str | None = None) -> list[str]:
+    """By default those of the lead sensor, which are diagnosed."""
+    sensor = machine.sensors[sensor_name or machine.lead_name]
+    tacho = machine.tacho and machine.tacho.channel
     others = (machine.rpm, tacho, *machine.contexts)
     units = {name: sensor.channels[name].unit for name in sensor.signals if name not in others}
     return vibration_among(units) if sensor.is_waveform else []
