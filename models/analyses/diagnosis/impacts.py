@@ -4,12 +4,12 @@ The clearest comb of any band is named and then taken out of them all, and so on
 a shaft is never put down to a bearing, and a comb that fits no part is `unknown`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from brinell.core.records import Bools, Floats
-from brinell.core.settings.drivetrain import Defect, Drivetrain
+from brinell.core.settings.drivetrain import Drivetrain
 from brinell.models.analyses.diagnosis import fault_lines, peaks
 from brinell.models.analyses.diagnosis.combs import CLEAR, DEEP, Comb, Envelope
 from brinell.models.analyses.diagnosis.findings import (
@@ -23,24 +23,15 @@ from brinell.models.analyses.diagnosis.findings import (
     rate_in_words,
 )
 from brinell.models.analyses.diagnosis.survey import Survey
+from brinell.models.analyses.diagnosis.suspects import Heard, Suspects
 
 _MOST_COMBS = 5
 _VERY_CLEAR = 3 * CLEAR
 _MOST = 0.55
 """Of the energy in an envelope's lines."""
-_BELT_CREEP = 0.02
 _SWELL = 1.4
-_FEWEST_TEETH, _MOST_TEETH = 9, 400
 _SMEARED = (2.0, 1.5)
 """Times the floor, for a hump at a defect's rate and another at twice that."""
-
-
-@dataclass(frozen=True)
-class _Heard:
-    comb: Comb
-    channel: int
-    band: int
-    order: float
 
 
 def find(survey: Survey, train: Drivetrain) -> list[Finding]:
@@ -52,7 +43,7 @@ class _Search:
     def __init__(self, survey: Survey, train: Drivetrain) -> None:
         self._survey, self._train = survey, train
         self._lines = np.arange(survey.envelopes.shape[2], dtype=float)
-        self._doubt = survey.doubt
+        self._doubt, self._suspects = survey.doubt, Suspects(survey, train)
         self._envelopes = {
             (channel, band): Envelope(values)
             for channel, own in enumerate(survey.envelopes)
@@ -79,20 +70,20 @@ class _Search:
             found += filter(None, [self._gentle_cage() or self._smeared()])
         return self._without_echoes(found)
 
-    def _take_out_combs(self) -> list[tuple[_Heard, Suspect, Bools]]:
-        combs: list[tuple[_Heard, Suspect, Bools]] = []
+    def _take_out_combs(self) -> list[tuple[Heard, Suspect, Bools]]:
+        combs: list[tuple[Heard, Suspect, Bools]] = []
         while len(combs) < _MOST_COMBS and (heard := self._clearest()):
-            heard, suspect = self._modulated_race(heard) or (heard, self._name(heard))
+            heard, suspect = self._modulated_race(heard) or (heard, self._suspects.name(heard))
             combs.append((heard, suspect, family := self._family(heard, suspect)))
             spare = heard.comb.is_dense and suspect.fault not in PARTS
             for envelope in self._envelopes.values():
                 envelope.take_out(family, heard.comb.spacing if spare else None)
         return combs
 
-    def _clearest(self) -> _Heard | None:
+    def _clearest(self) -> Heard | None:
         shaft = self._survey.shaft
         heard = [
-            _Heard(comb, *place, comb.spacing / shaft)
+            Heard(comb, *place, comb.spacing / shaft)
             for place, envelope in self._envelopes.items()
             if (comb := envelope.strongest_comb(shaft)) and comb.is_clear
         ]
@@ -109,36 +100,7 @@ class _Search:
         ]
         return max(slower, key=lambda each: each.comb.prominence, default=best)
 
-    def _suspects(self) -> list[tuple[Suspect, float]]:
-        """Every part that can be struck, with the share by which its rate may be off."""
-        train, rolling = self._train, fault_lines.ROLLING_SLIP
-        found = [(Suspect(d.part, d.bearing, d.order), rolling) for d in train.defects]
-        found += [(Suspect("belt", name, o), _BELT_CREEP) for name, o in train.belts.items()]
-        for name, order in train.shafts.items():
-            fault = "tooth" if train.has_gear(name) else UNKNOWN
-            found.append((Suspect(fault, name if fault == "tooth" else "", order), self._creep))
-        return found
-
-    @property
-    def _creep(self) -> float:
-        return 0.002 + _BELT_CREEP * self._train.has_belt
-
-    def _name(self, heard: _Heard) -> Suspect:
-        fits = [
-            (abs(heard.order / (suspect.order * share) - 1), slack, suspect)
-            for suspect, slack in self._suspects()
-            # A flaw on a ball strikes one race harder than the other, and a belt meets two pulleys.
-            for share in {"ball": (1, 0.5), "belt": (1, 2)}.get(suspect.fault, (1,))
-        ]
-        blur = self._doubt + 0.1 / heard.comb.spacing
-        fitting = [(s.fault in PARTS, off, s) for off, slack, s in fits if off <= slack + blur]
-        unknown = Suspect(UNKNOWN, "", heard.order)
-        of_bearing, _, suspect = min(fitting, key=lambda each: each[:2], default=(0, 0, unknown))
-        if of_bearing and (self._times_a_turn(heard) or self._hidden_mesh(heard.order)):
-            return unknown
-        return suspect
-
-    def _modulated_race(self, heard: _Heard) -> tuple[_Heard, Suspect] | None:
+    def _modulated_race(self, heard: Heard) -> tuple[Heard, Suspect] | None:
         """An inner race whose rate is nearly whole fills its shaft's comb with sidebands. But that
         comb swells at each multiple of the race's rate, and a knock's only falls away."""
         comb, values = heard.comb, self._envelopes[heard.channel, heard.band].values
@@ -156,38 +118,10 @@ class _Search:
                 return replace(heard, comb=own, order=heard.order * times), suspect
         return None
 
-    def _times_a_turn(self, heard: _Heard) -> int:
-        """How many times the comb repeats in each turn of some shaft, if that is whole, or 0."""
-        if self._survey.speed_from in ("stated", "channel"):
-            return 0
-        for order in self._train.shafts.values():
-            times = round(heard.order / order)
-            off = abs(heard.order - times * order) * self._survey.shaft
-            blur = 0.1 + min(self._doubt, 0.003) * heard.comb.spacing
-            # Among a slow shaft's many multiples, one would lie near any rate by chance.
-            if times and (times <= 4 or order >= 1) and off < blur:
-                return times
-        return 0
-
-    def _hidden_mesh(self, order: float) -> tuple[int, int] | None:
-        """The teeth of two gears, if a strong tone is a multiple of this order and the shaft's."""
-        survey = self._survey
-        if order >= 1 or survey.speed_from not in ("signal", "tacho"):
-            return None
-        for spectrum in survey.spectrum:
-            tones = peaks.find(spectrum, peaks.floor_of(spectrum), 30)[0] / survey.shaft
-            for mesh in self._train.meshes.values():
-                tones = tones[peaks.distance_to_multiple(tones, mesh.order) > 3.5]
-            for tone in tones[(tones > _FEWEST_TEETH) & (tones < _MOST_TEETH * order)][:2]:
-                teeth = np.array([tone, tone / order])
-                if (np.abs(teeth - teeth.round()) < (0.01 + tone * self._doubt, 0.03)).all():
-                    return round(teeth[0]), round(teeth[1])
-        return None
-
-    def _family(self, heard: _Heard, suspect: Suspect) -> Bools:
+    def _family(self, heard: Heard, suspect: Suspect) -> Bools:
         """The comb's lines, and the sidebands that its part's way through the load zone gives."""
         spacing, steps = heard.comb.spacing, [0.0]
-        if defect := self._defect(suspect):
+        if defect := self._suspects.defect(suspect):
             rate = (defect.cage if defect.part == "ball" else defect.shaft) * self._survey.shaft
             # An outer race stands still, and is swayed only if a strong unbalance turns the load.
             sway = 3 * (heard.comb.depth >= DEEP)
@@ -198,17 +132,11 @@ class _Search:
         offs = [peaks.distance_to_multiple(self._lines - step, spacing) for step in steps]
         return np.asarray(np.min(offs, axis=0) < width)
 
-    def _defect(self, suspect: Suspect) -> Defect | None:
-        own = (
-            d for d in self._train.defects if (d.part, d.bearing) == (suspect.fault, suspect.part)
-        )
-        return next(own, None)
-
-    def _share(self, heard: _Heard, suspect: Suspect, family: Bools) -> float:
+    def _share(self, heard: Heard, suspect: Suspect, family: Bools) -> float:
         """Of the energy in a channel's lines. Those of the load zone itself count for neither."""
         energy = self._unexplained[heard.channel]
         counted = peaks.distance_to_multiple(self._lines, self._survey.shaft) > 1
-        if suspect.fault == "ball" and (defect := self._defect(suspect)):
+        if suspect.fault == "ball" and (defect := self._suspects.defect(suspect)):
             cage = defect.cage * heard.comb.spacing / defect.order
             counted &= (peaks.distance_to_multiple(self._lines, cage) > 2) | (
                 self._lines > 6 * cage
@@ -216,16 +144,18 @@ class _Search:
         counted |= family
         return float(energy[family].sum() / (energy[counted].sum() or 1))
 
-    def _is_fault(
-        self, heard: _Heard, suspect: Suspect, share: float, found: list[Finding]
-    ) -> bool:
+    def _is_fault(self, heard: Heard, suspect: Suspect, share: float, found: list[Finding]) -> bool:
         comb = heard.comb
         if any(each.suspect == suspect for each in found):
             return False
         deep = comb.is_deep
-        if (times := self._times_a_turn(heard)) > 1 and suspect.fault == UNKNOWN:
+        if (times := self._suspects.times_a_turn(heard)) > 1 and suspect.fault == UNKNOWN:
             # Vanes, teeth and magnetic poles beat when sound, but only an impact's comb is level.
-            return deep and comb.harmonics[-1] > comb.harmonics[0] / 2 and not self._is_built(heard)
+            return (
+                deep
+                and comb.harmonics[-1] > comb.harmonics[0] / 2
+                and not self._suspects.is_built(heard)
+            )
         for earlier in found:
             if self._is_by_product(heard, suspect, earlier):
                 return deep and comb.prominence > self._prominences[earlier.suspect] / 2
@@ -234,26 +164,24 @@ class _Search:
         if suspect.fault in PARTS:
             return share >= _MOST or comb.prominence >= _VERY_CLEAR
         clear = share >= _MOST or (comb.prominence >= _VERY_CLEAR and not times)
-        return clear and comb.depth * max(share, _MOST) >= DEEP / 3 and not self._is_built(heard)
+        return (
+            clear
+            and comb.depth * max(share, _MOST) >= DEEP / 3
+            and not self._suspects.is_built(heard)
+        )
 
-    def _is_built(self, heard: _Heard) -> bool:
-        """Whether it is the rate of a mesh or of vanes, or twice that."""
-        rates = [*self._train.vanes.values(), *(m.order for m in self._train.meshes.values())]
-        off = np.abs(heard.order / np.outer(rates, [1, 2]) - 1)
-        return bool((off < self._doubt + self._creep).any())
-
-    def _is_by_product(self, heard: _Heard, suspect: Suspect, earlier: Finding) -> bool:
+    def _is_by_product(self, heard: Heard, suspect: Suspect, earlier: Finding) -> bool:
         """A damaged bearing faintly sounds its other parts, and their sums and differences."""
-        if not (defect := self._defect(earlier.suspect)):
+        if not (defect := self._suspects.defect(earlier.suspect)):
             return False
         if suspect.fault != UNKNOWN:
             return suspect.part == defect.bearing
         off = peaks.distance_to_multiple(np.array(heard.order), defect.cage / 2)
         return bool(heard.order > 0.9 * defect.shaft or off < 0.02 * heard.order)
 
-    def _finding(self, heard: _Heard, suspect: Suspect, share: float) -> Finding:
+    def _finding(self, heard: Heard, suspect: Suspect, share: float) -> Finding:
         comb, rpm = heard.comb, self._survey.rpm
-        others = [(s, slack) for s, slack in self._suspects() if s != suspect and s.part]
+        others = [(s, slack) for s, slack in self._suspects.every() if s != suspect and s.part]
         rival, slack = min(
             others, key=lambda each: abs(np.log(each[0].order / heard.order)), default=(None, 0)
         )
@@ -265,18 +193,18 @@ class _Search:
         )
         if suspect.fault != UNKNOWN:
             evidence += f". This part's rate is {rate_in_words(suspect.order, rpm)}"
-        elif times := self._times_a_turn(heard):
+        elif times := self._suspects.times_a_turn(heard):
             evidence += (
                 f". That is {'once' if times == 1 else f'{times} times'} in a turn of a shaft"
             )
-        elif teeth := self._hidden_mesh(heard.order):
+        elif teeth := self._suspects.hidden_mesh(heard.order):
             evidence += ". It would fit a wheel of {1} teeth that is driven by {0}".format(*teeth)
         confidence = HIGH if comb.prominence >= _VERY_CLEAR and share >= _MOST else MEDIUM
         if suspect.fault != UNKNOWN and self._survey.speed_from == "stated":
             confidence = MEDIUM if confidence == HIGH else LOW
         if rival and abs(heard.order / rival.order - 1) <= slack + self._doubt:
             confidence = LOW
-        if suspect.fault in PARTS and self._times_a_turn(heard):
+        if suspect.fault in PARTS and self._suspects.times_a_turn(heard):
             confidence = LOW
         orders = tuple(heard.order * n for n in range(1, len(comb.harmonics) + 1))
         return Finding(suspect, heard.channel, confidence, evidence, orders, rival, heard.band)
@@ -293,8 +221,8 @@ class _Search:
                 heights = peaks.height_at(envelope.values, lines)
                 clarity = float(envelope.prominence_at(lines).min())
                 comb = Comb(places[0], heights, heights[1], clarity, heights[1] / envelope.level)
-                heard = _Heard(comb, channel, band, places[0] / self._survey.shaft)
-                suspect = self._name(heard)
+                heard = Heard(comb, channel, band, places[0] / self._survey.shaft)
+                suspect = self._suspects.name(heard)
                 if clarity >= CLEAR and comb.depth >= DEEP and suspect.fault == "cage":
                     return self._finding(heard, suspect, 0)
         return None
@@ -329,7 +257,7 @@ class _Search:
         return [each for each in found if not any(self._echoes(each, b) for b in bearings)]
 
     def _echoes(self, other: Finding, bearing: Finding) -> bool:
-        defect, survey = self._defect(bearing.suspect), self._survey
+        defect, survey = self._suspects.defect(bearing.suspect), self._survey
         assert defect
         rates = np.array([defect.shaft, defect.cage])
         if other is bearing or not any(abs(other.orders[0] / rates - 1) < 0.02 + self._doubt):
