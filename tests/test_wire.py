@@ -79,7 +79,7 @@ def test_damage_is_rejected_or_harmless(message, changes, length):
     assert len(run_flow([decoded], PROFILE).alarm) in (1, 3)
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:overflow")
 def test_wild_values_stop_nothing():
     rng = np.random.default_rng(0)
     time = np.arange(400) * SECOND
