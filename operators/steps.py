@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from brinell.core.records import State
+from brinell.core.records import Forecasted, Rows, State
 from brinell.models.profile import Profile
 from brinell.operators.bad_periods import Withholding
 from brinell.operators.features import Extracting
@@ -46,7 +46,24 @@ class Steps:
 
     def judge(self, rows: list[Any]) -> list[Any]:
         """With no rows, it goes on with any that waited for a training."""
-        return self.verdicts.process(self.lstm.process(rows))
+        out: list[Any] = []
+        while rows and (held := self._windows_held()):
+            item, *rows = rows
+            if isinstance(item, Rows):
+                rows = [item[held:], *rows] if held < len(item) else rows
+                out += self.verdicts.process([Forecasted(item[:held], None)])
+            else:
+                out += self.verdicts.process(self.lstm.process([item]))
+        return out + self.verdicts.process(self.lstm.process(rows))
+
+    def _windows_held(self) -> int:
+        """How many will surely still show trouble from before an edit, if the LSTM is to learn."""
+        trouble = self.verdicts.step.monitor.detection.trouble
+        if not (
+            trouble and trouble.unlearned is None and 0 <= self.lstm.step.warmup_left < math.inf
+        ):
+            return 0
+        return max(1, trouble.quiet_needed - trouble.quiet_windows)
 
     def wake_in(self) -> float | None:
         delays = self.lstm.step.wake_in(), self.verdicts.step.wake_in()
