@@ -326,6 +326,13 @@ def test_a_damaged_file_of_any_format_is_one_message(tmp_path, name):
         played(tmp_path / name, rate=1)
 
 
+def test_no_byte_of_a_damaged_file_reaches_the_terminal(tmp_path):
+    (tmp_path / "a.parquet").write_bytes(b"PAR1" + b"\x0f" * 40 + b"\x20\0\0\0PAR1")
+    with pytest.raises(InputError, match="thrift") as raised:
+        played(tmp_path / "a.parquet", rate=1)
+    assert str(raised.value).isprintable()
+
+
 def test_a_pickle_in_a_numpy_file_is_not_loaded(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.array([{}, {}]))
     with pytest.raises(InputError, match="allow_pickle"):

@@ -24,6 +24,7 @@ from brinell.connectors.recordings.tables.names import told_apart, units_by_name
 from brinell.core.errors import InputError
 
 _SAMPLE_CELLS = 200
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f]+")
 
 Convert = Callable[[pa.Array], pa.Array]
 
@@ -34,7 +35,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (InputError, pa.ArrowException, OSError, csv.Error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+        # Arrow's messages quote a damaged file's bytes.
+        cause = _UNPRINTABLE.sub(" ", getattr(error, "strerror", None) or str(error)).strip()
+        raise InputError(f"{path}: {cause}") from error
 
 
 class Table:
