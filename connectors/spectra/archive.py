@@ -73,7 +73,8 @@ class Archive:
             self._thin(key)
 
     def _add(self, table: str, key: _Key, taken: int, packed: bytes) -> None:
-        if len(packed) <= self._largest and self._make_room(len(packed) + 2**14):
+        fits = len(packed) <= self._largest and self.database.has_room_in_log()
+        if fits and self._make_room(len(packed) + 2**14):
             with self.database.transaction(durable=False) as db:
                 add = f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?)"
                 db.execute(add, [*key, taken, packed])

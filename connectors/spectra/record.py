@@ -21,8 +21,7 @@ from brinell.core.settings.plant import Machine
 from brinell.core.settings.sensors import Sensor
 from brinell.models.analyses import vibration_views
 from brinell.models.analyses.diagnosis import angle, gateway, survey
-from brinell.models.analyses.diagnosis.records import MAX_SAMPLES
-from brinell.models.features.velocity import vibration_among
+from brinell.models.analyses.diagnosis.records import MAX_SAMPLES, vibration_channels
 
 _MOST_VALUES = 2**20
 """Of all of a machine's waveforms together."""
@@ -30,15 +29,8 @@ _MOST_VALUES = 2**20
 
 def recorded_channels(machine: Machine) -> dict[str, str]:
     """Each channel that has a spectrum, with its sensor. The lead sensor's come first."""
-    others = machine.rpm, machine.tacho and machine.tacho.channel, *machine.contexts
-    return {
-        channel: name
-        for name, sensor in machine.ordered_sensors.items()
-        if sensor.is_waveform
-        for channel in vibration_among(
-            {each: sensor.channels[each].unit for each in sensor.signals if each not in others}
-        )
-    }
+    sensors = machine.ordered_sensors
+    return {channel: name for name in sensors for channel in vibration_channels(machine, name)}
 
 
 @dataclass(frozen=True)
