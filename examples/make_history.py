@@ -4,6 +4,7 @@
 
 export.csv has a row for each tag every ten minutes, in Berlin's local time, through the night on
 which the clocks go back. P102's bearing runs ever hotter from 20 October until it is replaced.
+P101's logged failure leaves no trace in its tags.
 """
 
 import csv
@@ -25,7 +26,7 @@ for pump in ("P101", "P102"):
     load = running * (70 + 15 * np.sin(2 * np.pi * day + random.uniform(0, 6)))
     worn = (pump == "P102") * (day < REPLACED) * np.clip((day - ONSET) / (REPLACED - ONSET), 0, 1)
     tags[f"{pump}.power", "kW"] = load + running * random.normal(0, 1, len(day))
-    heat = 22 + 0.5 * load + 25 * worn * running
+    heat = 22 + running * (13 + 0.2 * load + 25 * worn)
     tags[f"{pump}.bearing", "degC"] = heat + random.normal(0, 0.3, len(day))
 
 with Path("export.csv").open("w", newline="") as file:

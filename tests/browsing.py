@@ -44,7 +44,10 @@ _CUT_OFF = """() => [...document.querySelectorAll(".js-plotly-plot:has(.modebar)
     const outside = box.left < frame.left - 3 || box.right > frame.right + 3 || box.top < frame.top - 3 || box.bottom > frame.bottom + 3;
     const area = plot.querySelector(".draglayer .xy .nsewdrag").getBoundingClientRect();
     const onData = text.matches(".legendtext") && box.bottom > area.top + 3;
-    return box.width && (outside || onData || (box.top < bar.bottom - 3 && box.right > bar.left));
+    const onTicks = text.matches("[class^=y][class$=title]") && [...plot.querySelectorAll("g[class^=y][class$=tick] text")]
+      .map((tick) => tick.getBoundingClientRect())
+      .some((tick) => tick.left < box.right - 1 && tick.right > box.left && tick.top < box.bottom && tick.bottom > box.top);
+    return box.width && (outside || onTicks || onData || (box.top < bar.bottom - 3 && box.right > bar.left));
   }).map((text) => text.textContent);
 })"""  # noqa: E501
 

@@ -17,7 +17,8 @@ import brinell
 from brinell.cli.main import app
 from brinell.cli.offline.train_stages import open_lives
 from brinell.runtime.offline.flags import gather_flags
-from processes import BRINELL, free_port, metric, wait_for
+from processes import BRINELL, fetch, free_port, metric, wait_for
+from stored_plant import api
 from support import ROOT, hum
 
 
@@ -65,7 +66,14 @@ def test_from_an_export_to_a_live_machine(tmp_path, monkeypatch, capsys, start):
 
     start(BRINELL, *simulate[1:-1])
     monitor = start(BRINELL, *run[1:])
-    wait_for(lambda: metric(port, "brinell_warmup_ratio", machine="P102") == 1, "a trained machine")
+    wait_for(lambda: metric(port, "brinell_windows_total", machine="P102"), "a window")
+    assert metric(port, "brinell_warmup_ratio", machine="P102") == 1
+    shown = api(port, "machine?name=P102")
+    assert (shown["state"], shown["note"]) == ("normal", "")
+    power, bearing = shown["readings"]
+    assert (power["value"], power["expected"]) == (pytest.approx(70, abs=2), None)
+    assert (bearing["value"], bearing["expected"]) == pytest.approx((49, 49), abs=1)
+    assert " selected>bearing<" in fetch(port, "/machine?name=P102")
     monitor.stops_cleanly()
 
 

@@ -185,6 +185,8 @@ def test_on_a_phone_a_swipe_over_a_plot_scrolls(new_page, line):
     plot = page.locator("#timeline")
     assert "Onset" in traces(plot)
     traces(page.locator("#waveform"))
+    expect(page.locator("#diagnosis")).to_contain_text("None yet")
+    assert page.locator("#diagnosis").bounding_box()["height"] < 80
     plot.evaluate("plot => plot.scrollIntoView()")
     state = "plot => [scrollY, plot.layout.xaxis.range]"
     scrolled, shown = plot.evaluate(state)
@@ -303,6 +305,22 @@ def test_each_sensor_has_its_own_spectra_and_waits_for_no_other(new_page, tmp_pa
         page.close()
 
 
+def test_a_stopped_machine_shows_its_readings_and_is_in_no_condition(new_page, tmp_path):
+    with ServedLine(tmp_path, [machine("m", running={"channel": "x", "above": 0.3})]) as line:
+        line.play(m=np.hstack([hum(170), 0.1 * hum(20)]))
+        page = new_page()
+        page.goto(f"{line.url}/machine?name=m")
+        shown = traces(page.locator("#timeline"))
+        assert (
+            min(shown["Condition 0"]["y"]) > 0.7 > 0.1 > max(shown["Off or not judged"]["y"][-20:])
+        )
+        expect(page.locator(".facts div").first).to_have_text(re.compile(r"x RMS\s*0\.0[89]\d* g"))
+        line.play(m=hum(5))
+        page.reload()
+        expect(page.get_by_text("Settling, so not judged just now")).to_be_visible()
+        page.close()
+
+
 def test_a_fault_line_is_trended(new_page, tmp_path):
     with ServedLine(tmp_path, [machine("m", rpm=31.3 * 60)]) as line:
         line.play(m=whine(hum(500), during(300, 500), size=2, hertz=31.3))
@@ -315,5 +333,6 @@ def test_a_fault_line_is_trended(new_page, tmp_path):
         heights = np.concatenate(shown).astype(float)
         assert (np.nanmin(heights), np.nanmax(heights)) == pytest.approx((1, 3), rel=0.15)
         assert set(traces(plot)["Expected"]["y"]) == {0.5, 2, None}
+        expect(page.locator(".lines .status")).to_have_text([re.compile(r"1x line (2\.[6-9]|3\.)")])
         look(page, "fault-line")
         page.close()

@@ -49,4 +49,6 @@ def test_the_demo_has_two_lines_and_weeks_of_history(page, start):
     expect(row(page, "blower, line utilities")).to_contain_text("False")
     expect(page.get_by_role("row").filter(has_text="WO-1042")).to_contain_text("Confirmed")
     look(page, "demo-results")
+    row(page, "blower, line utilities").get_by_role("link").click()
+    expect(page.get_by_text("None. It was named as normal running.")).to_be_visible()
     demo.stops_cleanly()

@@ -31,6 +31,8 @@ from brinell.core.quantities import DAY
 from brinell.core.records import SECOND, State
 from brinell.core.settings.schema import Name
 from brinell.models.advisory.reasons import title
+from brinell.models.analyses.diagnosis.tones import GROWN
+from brinell.models.analyses.diagnosis.trends import LINES
 from brinell.models.analyses.registry import measures
 
 _PATIENCE_SECONDS = 20
@@ -117,6 +119,7 @@ def console_app(
         trends = trend_choices(views, name, [why for each in open_first for why in each["reasons"]])
         values: State = {"trends": trends, "sisters": sisters.sisters_of(views.live_status, name)}
         values["is_slow"] = views.live_status.profile(name).machine.lead_sensor.stale_after > 3600
+        values |= {"fault_lines": LINES.values(), "grown": GROWN}
         return page(request, "machine.html", machine=shown, measures=measures(), **values)
 
     @app.get("/incident")

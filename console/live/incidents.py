@@ -105,6 +105,7 @@ def incident_of(story: list[State], commands: list[LoggedCommand]) -> State:
         "resolved": resolved and resolved["time"],
         "seconds": resolved and (resolved["nanoseconds"] - opened["nanoseconds"]) / SECOND,
         "name": labels[-1].name if labels else told,
+        "named_normal": bool(labels) and not labels[-1].fault,
         "acknowledged_by": done_by.get(Acknowledge.NAME),
         "called_false_by": done_by.get(CallFalse.NAME),
         "notes": notes,

@@ -1,5 +1,8 @@
 """What is shown of a machine."""
 
+import numpy as np
+
+from brinell.connectors.live_status import Entry
 from brinell.connectors.store.commands import label_history
 from brinell.connectors.store.reader import (
     LoggedCommand,
@@ -7,13 +10,14 @@ from brinell.connectors.store.reader import (
 from brinell.console.live.incidents import incident_of
 from brinell.console.live.summary import summarise
 from brinell.console.live.views import Views
-from brinell.console.plots.trends import trends_of
+from brinell.console.plots.plot_data import numbers
+from brinell.console.plots.trends import Trend, trends_of
 from brinell.core.actions import Acknowledge
 from brinell.core.outcomes import EventKind
 from brinell.core.records import State
 from brinell.models.analyses.registry import event_kinds
 
-_LISTED = 30
+_LISTED, _MOST_READINGS = 30, 12
 
 
 def machine(views: Views, name: str) -> State:
@@ -31,12 +35,28 @@ def machine(views: Views, name: str) -> State:
             "series": [
                 each.series + " velocity" * (each.feature == "velocity_rms") for each in main
             ],
+            "readings": [] if now["silent"] else _readings(entry, main[:_MOST_READINGS]),
             "conditions": _conditions(store.conditions(name, baseline_id), commands, baseline_id),
             "names": label_history.kinds(commands, baseline_id),
             "incidents": [incident_of(store.story(each["id"]), commands) for each in opened],
             "events": store.events(name, others, _LISTED),
             "commands": [each.shown() for each in commands[::-1][: 3 * _LISTED]],
         }
+
+
+def _readings(entry: Entry, trends: list[Trend]) -> list[State]:
+    """Those of its last window, each with what was expected of it."""
+    if not (last := entry.readings):
+        return []
+    found = []
+    for each in trends:
+        measured = each.read(last.rows.features[-1, [each.column]])[0]
+        centre = np.nan if each.expected is None else last.expected[-1, each.expected, 0]
+        value, expected = numbers(np.array([measured, centre]), 3)
+        trusted = not last.rows.faults[-1, entry.profile.layout.channel_of[each.column]]
+        named = {"title": each.title, "unit": each.unit, "trusted": trusted}
+        found.append(named | {"value": value, "expected": expected})
+    return found
 
 
 def add_who_acknowledged(views: Views, summaries: list[State]) -> None:

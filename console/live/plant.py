@@ -149,7 +149,7 @@ def plant_overview(views: Views, others: OtherLines, wanted: Filter) -> State:
 
 
 def _ask(client: httpx.Client, line: OtherLine, path: str, query: State) -> State:
-    problem = "it has not run on this computer, and the plant file gives it no url"
+    problem = "it has not yet run on this computer, and the plant file gives it no url"
     for address in line.addresses:
         try:
             reply = client.get(address + path, params=query)

@@ -57,6 +57,7 @@ def summarise(entry: Entry) -> State:
         broken and f"Not trusted: {', '.join(broken[:4])}{'…' * (len(broken) > 4)}",
         spots and f"Not fully judged: {blind_spots_in_words(spots)}",
         shelved and f"Shelved until {when(status.shelved_until)[:16]} UTC",
+        _is_settling(state) and not (silent or failure) and "Settling, so not judged just now",
         state.warmup < 1 and f"{state.warmup:.0%} of warm-up",
     ]
     return (
@@ -80,6 +81,12 @@ def summarise(entry: Entry) -> State:
             "life_hours": None if None in life else life,
         }
     )
+
+
+def _is_settling(state: MachineState) -> bool:
+    """After a start or a change of recipe: nothing else explains why it is not judged."""
+    explained = state.warmup < 1 or state.blind_spots or any(state.faults) or not state.running
+    return not (state.judged or explained)
 
 
 def _silence(entry: Entry, age: float) -> str:

@@ -14,7 +14,7 @@ from brinell.connectors.store.reader import (
 from brinell.connectors.store.schema import Phase, Shape
 from brinell.console.live.views import Views
 from brinell.console.plots import plot_data
-from brinell.console.plots.trends import NORMAL_WINDOWS, Trend, blamed, trends_of
+from brinell.console.plots.trends import NORMAL_WINDOWS, Trend, blamed, opening_trend, trends_of
 from brinell.core.errors import NotFoundError
 from brinell.core.outcomes import EventKind
 from brinell.core.records import SECOND, Floats, State
@@ -60,7 +60,7 @@ def trend_choices(views: Views, name: str, reasons: list[State]) -> State:
             for at, each in enumerate(trends)
             if not each.main and (few or at in named or each.measure)
         },
-        "first": next(iter(named), 0),
+        "first": opening_trend(trends, reasons),
     }
 
 

@@ -11,7 +11,7 @@ from brinell.connectors.outputs.results import REPORT
 from brinell.console.offline.back_test import BackTest
 from brinell.console.offline.history import History
 from brinell.console.plots import plot_data
-from brinell.console.plots.trends import blamed
+from brinell.console.plots.trends import blamed, opening_trend
 from brinell.console.templates import PLOTLY, templates
 from brinell.core.outcomes import Blindness, EventKind
 from brinell.core.records import SECOND, Floats, State
@@ -91,7 +91,7 @@ def _plots(folder: Path, machine: Replayed, tested: BackTest | None) -> State | 
     points = points | {"earlier": points["baseline_id"] != points["baseline_id"][-1]}
     onsets, unit = [e.details["onset"] for e in opened], SECOND / 1000 if machine.dated else SECOND
     return plot_data.timeline(points, machine.dated, series, onsets) | {
-        "first": list(stored).index(next(iter(reasons), 0)),
+        "first": list(stored).index(opening_trend(trends, history.reasons)),
         "diagnoses": [plot for _, plot in history.diagnoses],
         "log": [
             {

@@ -117,6 +117,12 @@ def _band(profile: Profile, column: Column) -> list[float] | None:
     return [float(f"{edge:.4g}") for edge in edges]
 
 
+def opening_trend(trends: list[Trend], reasons: list[State]) -> int:
+    """The place of the first that is blamed, or else of the first that is judged: no context."""
+    judged = (place for place, each in enumerate(trends) if each.expected is not None)
+    return next(iter(blamed(trends, reasons)), next(judged, 0))
+
+
 def blamed(trends: list[Trend], reasons: list[State]) -> dict[int, State]:
     """The place of each trend that these reasons name, in their order, with its first reason."""
     titled = {each.title: place for place, each in enumerate(trends)}

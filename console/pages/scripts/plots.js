@@ -23,6 +23,11 @@ function withUnit(name, unit) {
   return asText(unit ? `${name} (${unit})` : name, 24);
 }
 
+// Only with a standoff does Plotly keep a title of two lines clear of the ticks.
+function yTitle(text) {
+  return { text, standoff: 6 };
+}
+
 function pick(values, indices) {
   return indices.map((index) => values[index]);
 }
@@ -48,7 +53,9 @@ function draw(element, traces, layout, fitted = () => ({})) {
 function sayInstead(element, text) {
   Plotly.purge(element);
   drawn.delete(element);
-  element.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent: text }));
+  // While a plot is on its way it keeps its room, so that the page does not jump.
+  const className = text.endsWith("…") ? "empty" : "empty none";
+  element.replaceChildren(Object.assign(document.createElement("p"), { className, textContent: text }));
 }
 
 function fitPlots() {
@@ -74,7 +81,7 @@ function withRoomForDates(element, axis) {
 }
 
 function plotSimply(element, traces, xaxis, yaxis, more = {}) {
-  const layout = { showlegend: true, legend: { ...LEGEND, y: 1 }, xaxis: { ...AXIS, ...xaxis }, yaxis: { ...AXIS, ...yaxis }, uirevision: 1, ...more };
+  const layout = { showlegend: true, legend: { ...LEGEND, y: 1 }, xaxis: { ...AXIS, ...xaxis }, yaxis: { ...AXIS, ...yaxis, ...(yaxis.title && { title: yTitle(yaxis.title.text) }) }, uirevision: 1, ...more };
   draw(element, traces, layout, () => ({
     margin: { t: legendHeight(element), r: 16, b: 40, l: 56 },
     ...(xaxis.type === "date" && { xaxis: withRoomForDates(element, layout.xaxis) }),

@@ -1,5 +1,5 @@
 // A machine over time: one trend against its expected band, then its score, wavelet energies and wear.
-const [EARLIER, WARMUP] = [-2e9, -1e9];
+const [EARLIER, WARMUP, UNJUDGED] = [-3e9, -2e9, -1e9];
 const PANEL_HEIGHT = 170;
 
 function shade(time, flags, top, fillcolor, name) {
@@ -23,10 +23,16 @@ function shade(time, flags, top, fillcolor, name) {
 
 // Maintenance starts the numbering of conditions again, so those from before it share one grey.
 function trendTraces(data, series) {
-  const groups = Map.groupBy(data.time.keys(), (index) => (data.warmup[index] ? WARMUP : data.earlier[index] ? EARLIER : data.condition[index]));
+  const groups = Map.groupBy(data.time.keys(), (index) => {
+    if (data.condition[index] === null) return null;
+    if (data.warmup[index]) return WARMUP;
+    if (data.score[index] === null && !data.alarm[index]) return UNJUDGED;
+    return data.earlier[index] ? EARLIER : data.condition[index];
+  });
   groups.delete(null);
   const plain = {
     [WARMUP]: { name: "Warm-up", showlegend: false, marker: { size: 4, color: GREY } },
+    [UNJUDGED]: { name: "Off or not judged", marker: { size: 5, color: GREY, symbol: "x" } },
     [EARLIER]: { name: "Before maintenance", marker: { size: 4, color: "#45505c", symbol: "circle-open" } },
   };
   return [...groups].sort(([a], [b]) => a - b).map(([condition, indices]) => ({
@@ -176,6 +182,8 @@ function plotMachine(element, given, chosen, { zone = UTC, period = "all", range
     titles.push("Wear: × early level");
     traces.push(...wearTraces(data, titles.length));
   }
+  // Plotly would spread two milliseconds around a machine's first window.
+  if (data.dated && data.time.length === 1) range ??= [-60e3, 60e3].map((offset) => zone.show(given.time[0] + offset));
   const suffixes = titles.map((_, row) => (row ? row + 1 : ""));
   const layout = {
     showlegend: true, margin: { t: 0, r: 16, b: 56, l: 56 }, hovermode: "closest", uirevision: period,
@@ -184,7 +192,7 @@ function plotMachine(element, given, chosen, { zone = UTC, period = "all", range
       title: { text: data.dated ? `Time (${zone.name})` : "Time (s)" },
     },
   };
-  const yaxes = titles.map((text) => ({ ...AXIS, title: { text }, uirevision: period + series.title }));
+  const yaxes = titles.map((text) => ({ ...AXIS, title: yTitle(text), uirevision: period + series.title }));
   Object.assign(yaxes[1], { type: "log", tickvals: [0.1, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e5, 1e6] });
 
   // Each panel lies under its own legend, which takes as many lines as it needs.
