@@ -5,7 +5,6 @@ label of each at every scrape, while the flow waits; here a machine's are escape
 """
 
 import math
-import re
 from collections import defaultdict
 
 
@@ -15,11 +14,6 @@ def labels(**values: object) -> str:
         for v in values.values()
     )
     return ",".join(f'{name}="{value}"' for name, value in zip(values, escaped, strict=True))
-
-
-def pattern_of(name: str) -> str:
-    """A regular expression for this name alone, with nothing that a query could take for syntax."""
-    return re.sub(r"[^\w -]", lambda found: rf"\x{{{ord(found[0]):x}}}", name)
 
 
 class Page:

@@ -4,7 +4,7 @@ import time
 from functools import cache
 
 from brinell.connectors.live_status import LiveStatus
-from brinell.connectors.metrics.exposition import Page, labels, pattern_of
+from brinell.connectors.metrics.exposition import Page, labels
 from brinell.core.outcomes import Assessed, MachineState
 from brinell.models.analyses.registry import gauges
 
@@ -14,7 +14,6 @@ MAX_SPECTRA = 8
 """Channels whose RWE gets series."""
 
 _MEANINGS = {
-    "machine_info": "The pattern by which a dashboard chooses the machine",
     "alarm": "1 while the machine is outside normal running",
     "component_alarm": "1 while the component is outside normal running",
     "incident_level": "0 with no open incident, 1 when one opens, and 1 more each time it worsens",
@@ -52,7 +51,6 @@ class MachineSeries:
         self._live_status = live_status
         self._plan = cache(self._plan_readings)
         self._expected = cache(self._plan_expected)
-        self._pattern = cache(lambda name: labels(pattern=pattern_of(name)))
         self._gauges = [(each, f",{labels(**each.labels)}".rstrip(",")) for each in gauges()]
 
     def write(self, page: Page) -> None:
@@ -60,7 +58,6 @@ class MachineSeries:
         for name, entry in self._live_status.entries.items():
             (own, channels, readings), state = self._plan(name), entry.state
             age, silent = entry.age(state)
-            page.add("machine_info", f"{own},{self._pattern(name)}", 1)
             page.add("data_age_seconds", own, round(age, 3))
             page.add("silent", own, silent)
             page.add("model_failed", own, bool(entry.failure))
