@@ -1,14 +1,12 @@
 """A sink that hands each batch to a function. At least once: it keeps no state to resume."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from bytewax.outputs import DynamicSink, StatelessSinkPartition
 
-T = TypeVar("T")
 
-
-class CallbackSink(DynamicSink[tuple[str, T]], StatelessSinkPartition[tuple[str, T]]):
+class CallbackSink[T](DynamicSink[tuple[str, T]], StatelessSinkPartition[tuple[str, T]]):
     def __init__(self, *receivers: Callable[[list[T]], Any]) -> None:
         self._receivers = receivers
 

@@ -1,15 +1,12 @@
 """Versions of stored formats, and the one way in which an older one is brought up to date."""
 
 from collections.abc import Callable
-from typing import Concatenate, Generic, ParamSpec, TypeVar
+from typing import Concatenate
 
 from brinell.core.errors import InputError
 
-T = TypeVar("T")
-P = ParamSpec("P")
 
-
-class Format(Generic[T, P]):
+class Format[T, **P]:
     """The first migration takes version 1 to 2, and so on: adding one raises the version.
 
     A migration is only ever given a copy in memory or an open transaction, so a crash in the

@@ -3,7 +3,7 @@ FROM python:3.12-slim AS build
 RUN python -m venv /opt/brinell
 ENV PATH=/opt/brinell/bin:$PATH
 # First and by itself, or pip would bring the build with gigabytes of CUDA.
-RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
+RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.16.0
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
 # Beside the code. They suit this kind of processor, and another compiles its own into /data.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import bytewax.operators as op
 from bytewax.dataflow import Stream
@@ -18,16 +18,14 @@ from brinell.models.profile import Profile, Profiles
 from brinell.models.profile.edit import Edit, edit_between
 from brinell.operators.isolation import Isolation
 
-In = TypeVar("In")
-Out = TypeVar("Out")
-Keyed = Stream[tuple[str, In]]
+type Keyed[Item] = Stream[tuple[str, Item]]
 PassThrough = Command | Event | ModelFailure | Receipt | Segment | Spectra
 """What travels among a machine's windows. A step passes on in order whatever is not for it."""
 
 SNAPSHOT = Format("snapshot", migrations.snapshot_to_version_2)
 
 
-class Step(Generic[In, Out]):
+class Step[In, Out]:
     """One machine's part in an operator."""
 
     LEARNS = True
@@ -60,10 +58,7 @@ class Step(Generic[In, Out]):
         return None
 
 
-S = TypeVar("S", bound=Step[Any, Any])
-
-
-def per_machine(
+def per_machine[In, Out](
     step_id: str, up: Keyed[In], profiles: Profiles, make: Callable[[Profile], Step[In, Out]]
 ) -> Keyed[Out]:
     """One step as an operator of its own, for a flow that has no recovery and never waits."""
@@ -80,7 +75,7 @@ def per_machine(
     return op.flat_map_batch(step_id, up, process)
 
 
-class Shell(Generic[S]):
+class Shell[S: Step[Any, Any]]:
     """Restores a step and takes its snapshots, in whatever version and settings they were made."""
 
     def __init__(

@@ -10,7 +10,7 @@ from brinell.operators.bad_periods import Withholding
 from brinell.operators.features import Extracting
 from brinell.operators.isolation import Isolation
 from brinell.operators.join import Joining
-from brinell.operators.keyed import S, Shell
+from brinell.operators.keyed import Shell, Step
 from brinell.operators.lstm import Forecasting
 from brinell.operators.training import Trainer
 from brinell.operators.verdicts import Judging
@@ -30,7 +30,7 @@ class Steps:
         saved: State,
         withholding: Withholding | None = None,
     ) -> None:
-        def shell(name: str, make: Callable[[Profile], S]) -> Shell[S]:
+        def shell[S: Step[Any, Any]](name: str, make: Callable[[Profile], S]) -> Shell[S]:
             return Shell(profile, make, isolations[name], saved.get(name))
 
         self.profile, self._withholding = profile, withholding

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from brinell.core.commands import Command
 from brinell.core.outcomes import Event, ModelFailure
@@ -12,8 +12,6 @@ from brinell.core.records import Forecasted, Receipt, Rows, State
 from brinell.models.profile import Profile
 from brinell.models.profile.edit import Edit
 from brinell.operators.keyed import Step
-
-T = TypeVar("T")
 
 MAX_WAITING = 1024
 """Windows of one machine that may wait for a late model before the whole flow does."""
@@ -30,7 +28,7 @@ class Trainer:
         self.patient = patient
         self._pools = {lane: ThreadPoolExecutor(1, lane) for lane in ("lstm", "detectors")}
 
-    def start(self, lane: str, work: Callable[[], T]) -> Future[T]:
+    def start[T](self, lane: str, work: Callable[[], T]) -> Future[T]:
         return self._pools[lane].submit(work)
 
     def close(self) -> None:

@@ -1,15 +1,16 @@
 #!/bin/sh
-# Prints the path of a Python that Brinell supports. PYTHON names one to try first.
-supported='import sys, ensurepip; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))'
-for python in "${PYTHON:-python3}" python3.12 python3.11; do
-    if "$python" -c "$supported" 2>/dev/null; then
+# Prints the path of the Python that .python-version names. PYTHON names one to try first.
+version=$(cat "$(dirname "$0")/../.python-version")
+matches='import sys, ensurepip; sys.exit(not sys.version.startswith(sys.argv[1] + "."))'
+for python in "${PYTHON:-python3}" "python$version"; do
+    if "$python" -c "$matches" "$version" 2>/dev/null; then
         command -v "$python"
         exit 0
     fi
 done
-if command -v uv >/dev/null && uv python install 3.12 >&2; then
-    exec uv python find 3.12
+if command -v uv >/dev/null && uv python install "$version" >&2; then
+    exec uv python find "$version"
 fi
-echo "Brinell needs Python 3.11 or 3.12 with its venv module (on Debian: apt install python3-venv)." >&2
-echo "Install one, or install uv, which fetches one. Then run make again." >&2
+echo "Brinell needs Python $version with its venv module: Bytewax has no build for a later one." >&2
+echo "Install it, or install uv, which fetches it. Then run make again." >&2
 exit 1

@@ -1,7 +1,9 @@
 /* Preloaded into a process, this adds an offset to its system clock and to no other clock.
  * The offset is the 64-bit count of seconds in the file that CLOCK_OFFSET_FILE names.
  * libfaketime 0.9.10 cannot do this for Python, whose time.sleep it breaks. */
+#define _GNU_SOURCE
 #include <fcntl.h>
+#include <semaphore.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -21,4 +23,10 @@ int clock_gettime(clockid_t clock, struct timespec *now) {
     int result = syscall(SYS_clock_gettime, clock, now);
     if (offset && clock == CLOCK_REALTIME) now->tv_sec += *offset;
     return result;
+}
+
+/* A Python that was built for an old glibc times its waits by the system clock. */
+int sem_timedwait(sem_t *semaphore, const struct timespec *deadline) {
+    struct timespec unstepped = {deadline->tv_sec - (offset ? *offset : 0), deadline->tv_nsec};
+    return sem_clockwait(semaphore, CLOCK_REALTIME, &unstepped);
 }

@@ -25,7 +25,7 @@ PAGE = 4096
 @pytest.fixture
 def stored(tmp_path):
     """The folder of a stored plant, its plant file and its device's port."""
-    shutil.unpack_archive(RELEASES[0] / "stored.tar.xz", tmp_path)
+    shutil.unpack_archive(RELEASES[0] / "stored.tar.xz", tmp_path, filter="data")
     with silent_port() as device:
         yield tmp_path, write_box_plant(tmp_path, device, f"http://127.0.0.1:{device}")[0], device
 

@@ -22,7 +22,7 @@ from stored_plant import RELEASES, Feeder, silent_port
 
 
 def unpack(release, folder):
-    shutil.unpack_archive(release / "stored.tar.xz", folder)
+    shutil.unpack_archive(release / "stored.tar.xz", folder, filter="data")
     return folder / "state/a"
 
 

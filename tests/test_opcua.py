@@ -23,6 +23,10 @@ SENSOR = {"rate": 10, "max_age": "300ms", "channels": {"oil": {"node": "ns=2;s=O
 OPEN = ua.SecurityPolicyType.NoSecurity
 
 
+def named(name):
+    return ua.NodeId(name, 2), ua.QualifiedName(name, 2)
+
+
 class Plc:
     """The server runs on a thread of its own, and `do` runs a coroutine there."""
 
@@ -48,16 +52,16 @@ class Plc:
             await server.load_certificate(folder / "server.der")
             await server.load_private_key(folder / "server.pem")
         await server.register_namespace("urn:plc")
-        self.pump = await server.nodes.objects.add_object("ns=2;s=Pump", "2:Pump")
-        self.oil = await self.pump.add_variable("ns=2;s=Oil", "2:Oil", 55.0)
+        self.pump = await server.nodes.objects.add_object_with_id(*named("Pump"))
+        self.oil = await self.pump.add_variable_with_id(*named("Oil"), ua.Variant.double(55.0))
         await server.start()
 
     def add(self, name, value):
-        return self.do(self.pump.add_variable(f"ns=2;s={name}", f"2:{name}", value))
+        return self.do(self.pump.add_variable_with_id(*named(name), ua.Variant.from_python(value)))
 
     def write(self, value, status="Good", stamp=None, name="Oil"):
         code = ua.StatusCode(getattr(ua.StatusCodes, status))
-        data = ua.DataValue(ua.Variant(value), code, stamp or datetime.now(UTC))
+        data = ua.DataValue(ua.Variant.from_python(value), code, stamp or datetime.now(UTC))
         self.do(self.server.write_attribute_value(ua.NodeId(name, 2), data))
 
     @property
@@ -161,7 +165,8 @@ def test_a_dead_subscription_or_a_lost_notification_is_noticed(plc, caplog):
 
 def test_what_probe_prints_can_be_pasted(plc):
     unit = ua.EUInformation(DisplayName=ua.LocalizedText("°C"))
-    plc.do(plc.oil.add_property("ns=2;i=900", "0:EngineeringUnits", unit))
+    identity = ua.NodeId(900, 2), ua.QualifiedName("EngineeringUnits", 0)
+    plc.do(plc.oil.add_property_with_id(*identity, ua.Variant.from_python(unit)))
     plc.add('odd "name";x', 3)
     found = tomllib.loads(brinell("probe", plc.bus["opcua"], check=True).stdout)["channels"]
     assert found["pump_oil"] == {"node": "ns=2;s=Oil", "unit": "degC"}

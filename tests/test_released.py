@@ -26,7 +26,7 @@ KEPT = ("id", "time", "kind", "message", "name", "acknowledged_by", "resolved", 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def stored(request, tmp_path):
-    shutil.unpack_archive(request.param / "stored.tar.xz", tmp_path)
+    shutil.unpack_archive(request.param / "stored.tar.xz", tmp_path, filter="data")
     for plant in request.param.glob("plants/*"):
         shutil.copy(plant, tmp_path)
     return tmp_path

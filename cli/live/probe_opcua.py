@@ -71,7 +71,7 @@ async def _show_security(bus: OpcUaBus) -> bytes:
     try:
         endpoints = await Client(bus.opcua, bus.timeout).connect_and_get_server_endpoints()
         chain = next(filter(None, (each.ServerCertificate for each in endpoints)), None)
-        own = uacrypto.x509_from_der(chain)  # type: ignore[no-untyped-call]
+        own = uacrypto.x509_from_der(chain)
         certificate: bytes = own.public_bytes(Encoding.DER) if own else b""
     except Exception as error:  # asyncua lets through whatever a strange answer causes.
         raise ServerError(in_words(error, bus, connected=True)) from error

@@ -2,11 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from brinell.cli import options
 
-F = TypeVar("F", bound=Callable[..., None])
 Group = dict[str, tuple[Any, Any]]
 """Each option's type and default, by its name."""
 
@@ -32,7 +31,7 @@ EXPORT: Group = {
 }
 
 
-def reads(group: Group) -> Callable[[F], F]:
+def reads[F: Callable[..., None]](group: Group) -> Callable[[F], F]:
     """Gives a command these options too. It receives them in its `**reading`."""
 
     def extend(command: F) -> F:

@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Callable
 from threading import Event as Flag
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka.errors import KafkaError
 
 from brinell.connectors.tls import client_context
 from brinell.core.settings.services import Kafka
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +65,7 @@ class Broker:
             log.info("Kafka at %s answers again", self.settings.bootstrap)
         self.reached, self._away, self._denied = True, False, False
 
-    def keep_trying(self, action: Callable[[], T]) -> T | None:
+    def keep_trying[T](self, action: Callable[[], T]) -> T | None:
         """The action's result, or None if asked to stop first."""
         while not self.stop.is_set():
             try:

@@ -46,7 +46,7 @@ async def serving(
                 for channel, value in zip(each.sensor.channels.values(), report[1], strict=True):
                     failed = np.isnan(value).all()
                     status = ua.StatusCode(ua.UInt32(StatusCodes.BadSensorFailure * int(failed)))
-                    data = ua.DataValue(ua.Variant(value, ua.VariantType.Double), status, taken)  # type: ignore[arg-type]
+                    data = ua.DataValue(ua.Variant(value, ua.VariantType.Double), status, taken)
                     await server.write_attribute_value(nodes[channel.node], data)
 
     try:
@@ -70,7 +70,9 @@ async def _add_nodes(
         identity = nodes[node] = node_id(node, namespaces) or ua.NodeId()
         try:
             browse_name = ua.QualifiedName(label, identity.NamespaceIndex)
-            await server.nodes.objects.add_variable(identity, browse_name, 0.0)
+            await server.nodes.objects.add_variable_with_id(
+                identity, browse_name, ua.Variant.double(0.0)
+            )
         except UaError as error:
             raise InputError(f"buses.{name}: the simulator cannot add {node}: {error}") from error
     return nodes

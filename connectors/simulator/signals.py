@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from brinell.connectors.simulator.model import ModelledSignal
 from brinell.core.records import SECOND, Floats
 from brinell.core.settings.plant import Plant
 from brinell.core.settings.sensors import Sensor
-
-S = TypeVar("S", bound=Sensor)
 
 
 class Signal(Protocol):
@@ -48,7 +46,7 @@ class Clock:
 
 
 @dataclass
-class Played(Generic[S]):
+class Played[S: Sensor]:
     sensor: S
     signal: Signal
     clock: Clock

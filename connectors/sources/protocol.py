@@ -3,19 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from brinell.connectors.inputs.wire import RejectedError
 from brinell.core.records import Block
 from brinell.core.settings.plant import Plant
 from brinell.core.settings.sensors import Bus, Sensor
 
-B = TypeVar("B", bound=Bus)
-S = TypeVar("S", bound=Sensor)
-
 
 @dataclass
-class Feed(Generic[S]):
+class Feed[S: Sensor]:
     """One sensor to read, and where its samples go."""
 
     machine: str
@@ -35,7 +32,7 @@ class Feed(Generic[S]):
     """The spool's own number. It outlasts a restart, so it can name a session on a server."""
 
 
-class Source(Generic[B, S]):
+class Source[B: Bus, S: Sensor]:
     """Reads the sensors of one bus."""
 
     NAME: ClassVar[str]

@@ -59,8 +59,8 @@ def _bundle(entries: Sequence[Entry]) -> bytes:
     lengths = np.array([len(each[2]) for each in entries], "<u4")
     parts = [json.dumps(list(numbers)).encode(), b"\n", machines.tobytes(), lengths.tobytes()]
     for group in _groups(lengths, machines):
-        table = np.frombuffer(b"".join(entries[at][2] for at in group), np.uint8)
-        table = table.reshape(len(group), lengths[group[0]])
+        flat = np.frombuffer(b"".join(entries[at][2] for at in group), np.uint8)
+        table = flat.reshape(len(group), lengths[group[0]])
         parts.append(np.diff(table, axis=0, prepend=np.uint8(0)).T.tobytes())
     frame = zstandard.ZstdCompressor(write_checksum=True).compress(b"".join(parts))
     return _COUNT.pack(len(entries)) + frame

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,12 +12,12 @@ from pydantic_core import ErrorDetails
 from brinell.core.errors import InputError
 from brinell.core.settings.schema import Table
 
-T = TypeVar("T", bound=Table)
-
 _SHOWN = 10
 
 
-def validate(kind: type[T], tables: dict[str, Any], source: str, folder: Path = Path()) -> T:
+def validate[T: Table](
+    kind: type[T], tables: dict[str, Any], source: str, folder: Path = Path()
+) -> T:
     problems: list[str] = []
     table = attempt(kind, tables, [], folder, problems)
     if table is None:
@@ -25,7 +25,7 @@ def validate(kind: type[T], tables: dict[str, Any], source: str, folder: Path = 
     return table
 
 
-def attempt(
+def attempt[T: Table](
     kind: type[T], tables: Any, path: list[str], folder: Path, problems: list[str]
 ) -> T | None:
     """The table at this `path` of keys, or None with what is wrong added to `problems`."""

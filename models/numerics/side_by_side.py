@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numba.typed import List
@@ -119,11 +119,8 @@ class Part(Protocol):
         """`listed`, or None if no kernel takes this one's windows."""
 
 
-P = TypeVar("P", bound=Part)
-
-
 @dataclass
-class Each(Generic[P]):
+class Each[P: Part]:
     """The same part of each machine in a stack. They have the same settings."""
 
     by_place: Any
@@ -136,11 +133,11 @@ class Each(Generic[P]):
         return [self.by_place[place] for place in self.stack.places]
 
 
-def alone(part: P, count: int) -> Each[P]:
+def alone[P: Part](part: P, count: int) -> Each[P]:
     return Each([part], part.arrays, stack_of_one(count))
 
 
-class SideBySide(Generic[P]):
+class SideBySide[P: Part]:
     """The same part of every machine in a cohort, by its place."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ A model's limits and time constants count in rows. So where it learned from one 
 and the sensor is polled every second, every sixtieth reading is a window.
 """
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from brinell.core.records import State
 from brinell.core.settings.plant import Machine
@@ -13,8 +13,6 @@ from brinell.core.settings.sensors import Sensor, Window
 
 _SLOWEST = 0.999
 """Of the trained rate, which was measured from a recording's times."""
-
-T = TypeVar("T", bound=Table)
 
 
 def paces_of(machine: Machine) -> State:
@@ -45,7 +43,7 @@ def _is_single_readings(sensor: Sensor) -> bool:
     return sensor.window.length in (None, 1) and not (sensor.capture or sensor.waveform)
 
 
-def _changed(table: T, **values: Any) -> T:
+def _changed[T: Table](table: T, **values: Any) -> T:
     """`model_copy` would keep the cached properties too."""
     fields = {name: getattr(table, name) for name in type(table).model_fields}
     return cast(

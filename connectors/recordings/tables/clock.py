@@ -107,7 +107,7 @@ def measure(times: Ints) -> Pace:
     jumps = (steps > 4 * tick) | (steps < 0)
     regular = np.abs(steps - tick) < 0.1 * tick
     if regular.mean() > 0.8 and np.mean((steps > 0) & (steps < 0.99 * tick)) < 0.01:
-        period = steps[regular].mean()
+        period: float = steps[regular].mean()
     else:
         # From one tick of the clock to its last, so that a coarse clock's ends count for nothing.
         moves = np.flatnonzero(steps > 0)

@@ -78,7 +78,7 @@ class Shape:
         if not (self.hints.timezone and self.timing and self.timing.local):
             return None
         steps = np.diff(self.first_times)
-        forward, back, repeats = (steps > 0).sum(), (steps < 0).sum(), (steps == 0).sum()
+        forward, back, repeats = (int(each.sum()) for each in (steps > 0, steps < 0, steps == 0))
         if self.keys:
             return LocalTimes(self.hints.timezone, back > forward, repeats > len(steps) / 10)
         return LocalTimes(self.hints.timezone, back > forward, True, repeats > len(steps) / 10)

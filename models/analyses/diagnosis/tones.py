@@ -205,7 +205,7 @@ class _Tones:
         if (normal := self._scale.outline) is not None:
             near = _cell_of(orders)[:, None] + np.arange(-1, 2)
             before = normal[self._channel].take(near, mode="clip").max(axis=1)
-            excess = heights / np.where(before > 0, before, np.inf) / (2 * GROWN)
+            excess: Floats = heights / np.where(before > 0, before, np.inf) / (2 * GROWN)
         else:
             in_band = orders * survey.rpm / 60 <= HIGHEST
             excess = self._velocities(orders) * in_band * bool(self._factor) / self._scale.limit
