@@ -66,6 +66,12 @@ class CommandService:
         with self._lock, reading_store(self._store.database.path) as store:
             self._log(self._builder(store, machine), _OWN, (EndShelf(until=until), None))
 
+    def restart_learning(self, machine: str, who: str) -> None:
+        """After its snapshot was lost: under a new baseline id, so no old name lands on it."""
+        with self._lock, reading_store(self._store.database.path) as store:
+            builder = self._builder(store, machine)
+            self._log(builder, who, (builder.reset_after_loss(), None))
+
     def take_conditions(self, machine: str, who: str, packed: bytes) -> int:
         self._await_whole_log()
         with self._lock, reading_store(self._store.database.path) as store:

@@ -134,12 +134,22 @@ class Note(Action):
 
 
 class Reset(Action):
+    """With an `incident`, nothing was mended: the machine's learning was lost while it was open."""
+
     NAME = "reset"
 
     found: str = ""
     done: str = ""
+    opened: int = 0
+    level: int = 0
+    """These two are the incident's."""
 
     def describe(self) -> str:
+        if self.incident:
+            return (
+                "found that what the machine had learned is lost. The alarm can no longer be "
+                "judged, so it stands, and nothing is learned, until you record maintenance"
+            )
         told = {"Found": self.found, "Done": self.done}
         parts = [
             f"{key}: {' '.join(text.split()).rstrip('.')}" for key, text in told.items() if text

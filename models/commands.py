@@ -105,7 +105,10 @@ class CommandHandler:
             case actions.EndShelf():
                 monitor.incidents.end_shelf(action.until)
             case actions.Reset():
-                return self._change_baseline(command, time, "the machine was maintained")
+                events = self._change_baseline(command, time, "the machine was maintained")
+                if action.incident:
+                    monitor.hold_incident(action.incident, action.opened, action.level)
+                return events
             case actions.Undo():
                 return self._undo(command, action, time)
         return []

@@ -5,12 +5,13 @@ from dataclasses import replace
 from brinell.core.outcomes import Assessed, Event, LastWindow, MachineState, RowEvents, Status
 from brinell.core.plain import from_plain, to_plain
 from brinell.core.records import Forecast, Rows, Segment, Spectra, State
-from brinell.models.advisory.incidents import Incidents
+from brinell.models.advisory.incident import Incident
+from brinell.models.advisory.incidents import QUIET_WINDOWS, Incidents
 from brinell.models.advisory.notices import Notices, Routine
 from brinell.models.analyses.protocol import Analysis, Findings
 from brinell.models.analyses.registry import analyses_of
 from brinell.models.detection.carry_over.monitor import Carried
-from brinell.models.detection.carry_over.trouble import AlarmsAcrossEdits
+from brinell.models.detection.carry_over.trouble import AlarmsAcrossEdits, Trouble
 from brinell.models.detection.sources import AlarmSources
 from brinell.models.profile import Pretrained, Profile
 
@@ -78,6 +79,11 @@ class MachineMonitor:
         labeller = self.detection.labeller
         self._start(replace(self.profile, pretrained=Pretrained()), baseline_id)
         self.detection.labeller.keep_faults(labeller)
+
+    def hold_incident(self, identity: str, opened: int, level: int) -> None:
+        """One whose baseline is lost. Learning now would take its fault for normal."""
+        self.incidents.open = Incident(identity, opened, QUIET_WINDOWS, level=level)
+        self.detection.trouble = Trouble("", {}, [], None, QUIET_WINDOWS)
 
     @property
     def state(self) -> MachineState | None:

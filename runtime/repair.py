@@ -11,24 +11,16 @@ from brinell.connectors.command_service import CommandService
 from brinell.connectors.database import new_origin
 from brinell.connectors.live_status import LiveStatus
 from brinell.connectors.model_file import load_line
-from brinell.connectors.outputs.event_sinks import spool_events
 from brinell.connectors.salvage import is_sound, salvage
 from brinell.connectors.spool.queue import Spool
 from brinell.connectors.state_folder import StateFolder
 from brinell.connectors.store import repair as store_repair
 from brinell.connectors.store.reader import reading_store
 from brinell.connectors.store.writer import StoreWriter
-from brinell.core import requests
 from brinell.core.errors import InputError
-from brinell.core.outcomes import Event, EventKind
 from brinell.core.settings.plant import Plant
 from brinell.flows.monitor import check_snapshots
 from brinell.models.profile import Profiles
-
-_CLOSED = (
-    "Closed, because what the machine had learned was lost. If the fault is still there, it is now "
-    "learned as normal: record maintenance once it is mended"
-)
 
 
 def repair(plant: Plant, line: str) -> Iterator[str]:
@@ -83,6 +75,7 @@ def _repair_snapshots(
     learned = snapshots.learned(found)
     with reading_store(state.store) as reader:
         lost = [name for name in profiles if name not in learned and reader.span(name)]
+        troubled = [name for name in lost if reader.open_incident(name)]
     # Before the folder is replaced, so that a repair that is cut short does this again.
     _restart_learning(plant, state, profiles, store, lost)
     if state.snapshots.exists():
@@ -95,27 +88,16 @@ def _repair_snapshots(
     yield f"{state.snapshots.name}: kept what {kept} of {len(profiles)} machines had learned"
     if lost:
         yield f"These warm up again, and keep their history and named faults: {', '.join(lost)}"
+    if troubled:
+        yield f"These stay in alarm, and warm up only after maintenance: {', '.join(troubled)}"
 
 
 def _restart_learning(
     plant: Plant, state: StateFolder, profiles: Profiles, store: StoreWriter, machines: list[str]
 ) -> None:
-    """As maintenance would: under a new baseline id, so no old name lands on a new condition."""
-    line, closed = state.path.name, []
     with closing(
         Spool(state.spool("commands" if plant.kafka else "signals"), plant.spool_megabytes)
     ) as spool:
-        commands = CommandService(LiveStatus(line, profiles), store, spool)
+        commands = CommandService(LiveStatus(state.path.name, profiles), store, spool)
         for name in machines:
-            commands.take(requests.Reset(action="reset", machine=name, who="brinell repair"))
-    with reading_store(state.store) as reader:
-        for name in machines:
-            if (opened := reader.open_incident(name)) and (span := reader.span(name)):
-                kind, details = EventKind.INCIDENT_RESOLVED, {"incident": opened["id"]}
-                closed.append(Event(name, span[1], kind, _CLOSED, opened["id"], details))
-    hooked = plant.webhook.kinds if plant.webhook else None
-    for name, kinds in {"events": None, "mqtt": None, "webhook": hooked}.items():
-        if state.spool(name).exists():
-            with closing(Spool(state.spool(name), plant.spool_megabytes)) as spool:
-                spool_events(line, spool, list(EventKind) if kinds is None else kinds, closed)
-    store.keep_events(closed)
+            commands.restart_learning(name, "brinell repair")

@@ -107,7 +107,6 @@ def test_with_its_snapshots_gone_a_line_keeps_its_history_and_stores_no_window_t
     assert_refused(plant, "recovery is missing")
     brinell("repair", plant, check=True)
     box = Box(folder, device, start)
-    assert box.machine("pump")["incidents"][0]["resolved"]
     box.monitor.stops_cleanly()
     brinell("export", plant, "--out", folder / "now.parquet", check=True)
     then, now = (
@@ -119,6 +118,29 @@ def test_with_its_snapshots_gone_a_line_keeps_its_history_and_stores_no_window_t
     )
     assert set(then) <= set(now)
     assert len(set(now)) == len(now)
+
+
+def test_a_fault_that_is_there_when_its_baseline_is_lost_is_not_learned_as_normal(stored, start):
+    folder, plant, device = stored
+    shutil.rmtree(folder / "state/a/recovery")
+    assert "only after maintenance: pump\n" in brinell("repair", plant, check=True).stdout
+    box = Box(folder, device, start)
+
+    def for_a_warmup(state):
+        return [box.play("pump", state, 80) for _ in range(4)][-1]
+
+    before, pump = box.before["machines"]["pump"], for_a_warmup("outer")
+    assert (pump["incident"], pump["level"]) == (before["incident"], before["level"])
+    assert (pump["alarm"], pump["warmup"]) == (True, 0)
+    assert not pump["incidents"][0]["resolved"]
+    number = max(each["number"] for each in pump["commands"])
+    assert "nothing to go back to" in brinell("undo", "pump", number, "--plant", plant).stderr
+
+    box.tell("pump", "reset")
+    pump = for_a_warmup("normal")
+    assert (pump["incident"], pump["alarm"], pump["warmup"]) == (None, False, 1)
+    assert pump["incidents"][0]["resolved"]
+    assert box.play("pump", "outer", 30)["incident"] not in (None, before["incident"])
 
 
 def test_export_and_backup_read_a_folder_that_cannot_be_written_and_replace_no_input(stored):

@@ -32,7 +32,7 @@ def of_line(views: Views, days: int) -> State:
             {"line": line, "machine": each.machine, "time": each.time, "who": each.who}
             | each.action.arguments
             for each in store.commands_since(Reset.NAME, since)
-            if each.in_force
+            if each.in_force and not each.action.incident
         ]
     return {
         "line": line,

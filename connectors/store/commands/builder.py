@@ -45,6 +45,12 @@ class CommandBuilder:
         said = request.model_dump(include={"found", "done"}, exclude_defaults=True)
         return actions.Reset(**said), None
 
+    def reset_after_loss(self) -> actions.Reset:
+        if not (opened := self._store.open_incident(self.machine)):
+            return actions.Reset()
+        level = max(each.get("level", 1) for each in self._store.story(opened["id"]))
+        return actions.Reset(incident=opened["id"], opened=opened["nanoseconds"], level=level)
+
     def waiting_copy(self, who: str, action: Action) -> int | None:
         """The number of the machine's last command, if that is this very one and still waits."""
         last = self._commands[-1] if self._commands else None
@@ -160,6 +166,8 @@ class CommandBuilder:
             raise InputError(f"machine {self.machine} has no command {number}")
         if isinstance(found.action, actions.Undo) or not found.in_force:
             raise InputError(f"command {number} failed, is an undo, or has been taken back")
+        if isinstance(found.action, actions.Reset) and found.action.incident:
+            raise InputError(f"command {number} followed a loss, so there is nothing to go back to")
         return in_force.undo(self._store, self._commands, found)
 
     def learn_from(self, packed: bytes) -> Prepared:

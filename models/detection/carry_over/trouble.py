@@ -23,7 +23,7 @@ class Trouble:
     """Its fields are stored."""
 
     settings: str
-    """The machine's, before the edit. Empty if an earlier release did not store them."""
+    """The machine's, before the edit. Empty if they were lost or never stored."""
     detection: State
     """A snapshot of `MachineAlarms` under those settings."""
     channels: list[str]
