@@ -13,7 +13,10 @@ from brinell.cli.live import commands as live_commands
 from brinell.cli.offline import commands as file_commands
 from brinell.cli.people import commands as people_commands
 from brinell.cli.people import state_commands
-from brinell.core.errors import InputError, in_words
+from brinell.core.errors import InputError, RestartError, in_words
+
+_TRY_AGAIN = 75
+"""EX_TEMPFAIL. The supervisor takes an early status 1 for a refusal to start."""
 
 
 class _Commands(TyperGroup):
@@ -51,3 +54,6 @@ def main() -> None:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"error: {in_words(error)}")
+    except RestartError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(_TRY_AGAIN)

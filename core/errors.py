@@ -12,6 +12,10 @@ class NotFoundError(InputError):
     pass
 
 
+class RestartError(Exception):
+    """The process cannot go on, though nothing is wrong with what it was given."""
+
+
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
     """Put what an error is about, such as a file, before its message."""

@@ -12,7 +12,7 @@ from brinell.connectors import snapshots
 from brinell.connectors.clock_steps import UntilClockSteps
 from brinell.connectors.inputs.log_reader import POSITION, LogReader
 from brinell.connectors.outputs.sink import CHECKPOINT, ResultSink, ResultWriter
-from brinell.core.errors import InputError
+from brinell.core.errors import RestartError
 from brinell.core.events import span_in_words
 from brinell.core.records import Message, Packet
 from brinell.core.settings.plant import Plant
@@ -69,5 +69,5 @@ def monitor(
                 return
             step = f"the system clock stepped back by {span_in_words(source.stepped_back)}"
             if cluster:
-                raise InputError(f"{step}, so the cluster must start again. Nothing is lost")
+                raise RestartError(f"{step}, so the cluster must start again. Nothing is lost")
             log.warning("Resuming from a new snapshot, because %s", step)

@@ -16,8 +16,18 @@ from brinell.connectors.model_file import load_line
 from brinell.connectors.plant_file import load_plant
 from front import DAMAGE
 from plants import failing, modelled, ports_of, write_plant
-from processes import BRINELL, Receiver, brinell, fetch, free_port, metric, status, wait_for
-from support import blocks, hum, waveform
+from processes import (
+    BRINELL,
+    Receiver,
+    SteppedClock,
+    brinell,
+    fetch,
+    free_port,
+    metric,
+    status,
+    wait_for,
+)
+from support import blocks, hum, program, waveform
 
 ONE = {"a": {"machines": {"m": modelled()}}}
 UNPOLLED = {"a": {"machines": {"m": {"warmup": 50, "sensors": {"s": waveform()}}}}}
@@ -73,6 +83,20 @@ def test_every_line_is_supervised_and_none_outlives_its_supervisor(start, tmp_pa
     )
     assert "[b] Stopped" in supervisor.output
     assert "messages_lost" not in supervisor.output
+
+
+def test_a_clock_that_steps_back_just_after_the_start_does_not_end_a_cluster(start, tmp_path):
+    clock = SteppedClock(tmp_path, program("cc"))
+    plant = write_plant(tmp_path, {"a": ONE["a"] | {"processes": 2}}, snapshot_seconds=1)
+    port, _ = ports_of(plant)
+    start(BRINELL, "simulate", plant).says("Simulating")
+    supervisor = start(*clock.command, BRINELL, "run", plant)
+    wait_for(lambda: metric(port, "brinell_windows_total"), "windows")
+    clock.step(-3600)
+    supervisor.says("Line a ended with")
+    wait_for(lambda: metric(port, "brinell_windows_total"), "windows again")
+    assert "status 1." not in supervisor.output
+    supervisor.stops_cleanly()
 
 
 def test_a_cluster_that_waits_for_its_peer_is_not_ready_and_can_be_stopped(start, tmp_path):
