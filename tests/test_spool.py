@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from brinell.connectors.inputs.wire import Codec
-from brinell.connectors.spool import bundles
+from brinell.connectors.spool import bundles, recent
 from brinell.connectors.spool.log import SpoolLog
-from brinell.connectors.spool.queue import SYNC_SECONDS, Spool
+from brinell.connectors.spool.queue import COMMIT_SECONDS, Spool
 from brinell.connectors.spool.writer import SpoolWriter
 from brinell.connectors.state_folder import StateFolder
 from brinell.core.errors import InputError
@@ -82,11 +82,11 @@ def readings(first, count):
     ]
 
 
-def after_a_cut(folder, *lost):
-    """The files as they are now, though their spool is still open, less those that were lost."""
+def after_a_cut(folder, recent_bytes=None):
+    """The files as they are now, though their spool is still open. A power cut may undo writes."""
     copy = shutil.copytree(folder, mkdtemp(dir=folder.parent), dirs_exist_ok=True)
-    for name in lost:
-        (Path(copy) / name).unlink()
+    if recent_bytes is not None:
+        (Path(copy) / "spool-recent").write_bytes(recent_bytes)
     return Spool(Path(copy) / "spool", 10)
 
 
@@ -124,17 +124,34 @@ def test_a_power_cut_loses_only_what_nothing_depends_on(tmp_path, monkeypatch):
     writer, now = SpoolWriter(spool, CODEC), time.monotonic()
 
     def later():
-        monkeypatch.setattr(time, "monotonic", lambda: now + 2 * SYNC_SECONDS)
+        monkeypatch.setattr(time, "monotonic", lambda: now + 2 * COMMIT_SECONDS)
         log.fetch(0, 0)
 
     acknowledge, command = partial(writer.write, [Receipt("m", 0)]), partial(spool.append, [])
     for turn, depend in enumerate([log.snapshot, acknowledge, command, later]):
         writer.write(readings(50 * turn, 50))
-        with closing(after_a_cut(tmp_path, "spool-recent")) as again:
+        with closing(after_a_cut(tmp_path, recent_bytes=b"")) as again:
             assert again.newest() == 50 * turn
         depend()
-        with closing(after_a_cut(tmp_path, "spool-recent")) as again:
+        with closing(after_a_cut(tmp_path, recent_bytes=b"")) as again:
             assert again.newest() == 50 * (turn + 1)
+
+
+def test_a_power_cut_takes_at_most_two_seconds_of_samples(tmp_path, monkeypatch):
+    clock, synced, file = [0.0], [b""], tmp_path / "spool-recent"
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(recent, "_sync_data", lambda _: synced.append(file.read_bytes()))
+    (spool, log), published, rng = one_box(tmp_path), [], np.random.default_rng(0)
+    for tick in range(400):
+        clock[0] = tick / 10
+        if tick % 100 < 60 and rng.random() < 0.5:
+            spool.publish(readings(len(published), 1), CODEC)
+            published.append(clock[0])
+        log.fetch(0, 0)
+        if tick % 7 == 0:
+            with closing(after_a_cut(tmp_path, recent_bytes=synced[-1])) as again:
+                assert again.newest() >= sum(each <= clock[0] - 2 for each in published)
+    assert len(synced) < 40, "an SD card wears with each"
 
 
 def test_a_torn_batch_is_left_out_with_all_after_it(tmp_path):

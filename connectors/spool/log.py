@@ -4,7 +4,7 @@ from collections import deque
 from contextlib import suppress
 
 from brinell.connectors.database import StorageError
-from brinell.connectors.spool.queue import SYNC_SECONDS, Entry, Spool
+from brinell.connectors.spool.queue import Entry, Spool
 from brinell.core.records import State
 
 
@@ -24,7 +24,7 @@ class SpoolLog:
 
     def fetch(self, size: int, wait: float) -> list[bytes]:
         with suppress(StorageError):  # The publisher reports it.
-            self._spool.sync(SYNC_SECONDS)
+            self._spool.sync_overdue()
         self._entries = self._spool.read(self._position, size, wait)
         if self._entries:
             self._position = self._entries[-1][0]

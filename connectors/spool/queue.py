@@ -1,6 +1,7 @@
 """A queue on disk. What `append` has returned from survives a crash or a power cut.
 
-So does what `publish` has returned from, unless the reader has called `defer_syncs`.
+So does what `publish` has returned from, unless the reader has called `defer_syncs`. A power cut
+can then take the last two seconds of it.
 """
 
 import logging
@@ -25,9 +26,9 @@ def _rows_may_be_bundles(db: sqlite3.Connection) -> sqlite3.Connection:
 
 
 SPOOL = SqlFormat("spool", _rows_may_be_bundles)
-SYNC_SECONDS = 30
-"""The longest that a deferred sync waits."""
-_UNSYNCED_BYTES = 2**20
+COMMIT_SECONDS = 30
+"""The longest that messages stay in the file of recent ones."""
+_UNCOMMITTED_BYTES = 2**20
 _BATCH_MESSAGES = 50_000
 
 Entry = bundles.Entry
@@ -51,15 +52,15 @@ class Spool:
         self.dropped = 0
         self._overflowing, self._arrived, self._lock = False, threading.Event(), threading.RLock()
         self._recent: RecentFile | None = None
-        self._unsynced, self._numbers = list[Entry](), Numbers()
-        self._unsynced_bytes, self._synced_at = 0, time.monotonic()
+        self._uncommitted, self._numbers = list[Entry](), Numbers()
+        self._uncommitted_bytes, self._committed_at = 0, time.monotonic()
         for messages, numbers in recent.recover(recent.path_beside(path), self._key()):
-            self._unsynced += self._placed(messages)
+            self._uncommitted += self._placed(messages)
             self._numbers |= numbers
         self.sync()
 
     def defer_syncs(self) -> None:
-        """From now on, a power cut takes what was published since the last `sync`.
+        """From now on, a power cut can take the last of what was published since a `sync`.
 
         Its positions and sequence numbers are then given out again. So this is only for a reader
         that syncs before it lets anything lasting depend on what it has read.
@@ -86,49 +87,62 @@ class Spool:
             self._commit(list(messages), {})
         self._arrived.set()
 
-    def sync(self, after_seconds: float = 0) -> None:
-        """Make all that was published safe from a power cut, unless that was done so lately."""
+    def sync(self) -> None:
+        """Make all that was published safe from a power cut."""
         with self._lock:
-            if self._unsynced and time.monotonic() - self._synced_at >= after_seconds:
+            if self._uncommitted:
                 self._commit([], {})
+
+    def sync_overdue(self) -> None:
+        """`publish` syncs as it goes. The reader calls this for what a pause in that leaves."""
+        with self._lock:
+            if self._uncommitted and self._recent:
+                due = time.monotonic() - self._committed_at >= COMMIT_SECONDS
+                if due or not self._recent.sync(2 * recent.SYNC_SECONDS):
+                    self.sync()
 
     def _key(self) -> bytes:
         return b"%d %d" % (self.origin, self.database.value(_LAST_POSITION))
 
     def _placed(self, messages: Messages) -> list[Entry]:
-        last = self._unsynced[-1][0] if self._unsynced else self.database.value(_LAST_POSITION)
+        last = (
+            self._uncommitted[-1][0] if self._uncommitted else self.database.value(_LAST_POSITION)
+        )
         return [(position, *each) for position, each in enumerate(messages, last + 1)]
 
     def _defer(self, messages: Messages, numbers: Numbers) -> bool:
-        size = self._unsynced_bytes + sum(len(payload) for _, payload in messages)
+        size = self._uncommitted_bytes + sum(len(payload) for _, payload in messages)
         # A little early, so that the reader, which must not pause, seldom has to do it.
-        due = size > _UNSYNCED_BYTES or time.monotonic() - self._synced_at > 0.9 * SYNC_SECONDS
+        due = (
+            size > _UNCOMMITTED_BYTES
+            or time.monotonic() - self._committed_at > 0.9 * COMMIT_SECONDS
+        )
         if due or not self._recent:
             return False
-        if not self._unsynced:
+        if not self._uncommitted:
             self._recent.begin(self._key())
-        if not self._recent.add(messages, numbers):
+        if not (self._recent.add(messages, numbers) and self._recent.sync(recent.SYNC_SECONDS)):
             return False
-        self._unsynced += self._placed(messages)
+        self._uncommitted += self._placed(messages)
         self._numbers |= numbers
-        self._unsynced_bytes = size
+        self._uncommitted_bytes = size
         return True
 
     def _commit(self, messages: Messages, numbers: Numbers) -> None:
-        """These, after those that are not synced yet. If it fails, nothing has changed."""
+        """These, after those that are not committed yet. If it fails, nothing has changed."""
         lasts = [(*key, last) for key, last in (self._numbers | numbers).items()]
         with self.database.transaction() as db:
             db.execute("BEGIN IMMEDIATE")
-            entries = self._unsynced + self._placed(messages)
+            entries = self._uncommitted + self._placed(messages)
             # No upsert: SQLite has had them only since 3.24. A replace would rewrite the index.
             update = "UPDATE sequences SET last = ?3 WHERE machine = ?1 AND sensor = ?2"
             if db.executemany(update, lasts).rowcount < len(lasts):
                 db.executemany("INSERT OR IGNORE INTO sequences VALUES (?, ?, ?)", lasts)
-            rows = bundles.rows_of(entries) if self._unsynced else entries
+            rows = bundles.rows_of(entries) if self._uncommitted else entries
             db.executemany("INSERT INTO messages VALUES (?, ?, ?)", rows)
             dropped = self._make_room(db)
-        self._unsynced, self._numbers, self.dropped = [], {}, self.dropped + dropped
-        self._unsynced_bytes, self._synced_at = 0, time.monotonic()
+        self._uncommitted, self._numbers, self.dropped = [], {}, self.dropped + dropped
+        self._uncommitted_bytes, self._committed_at = 0, time.monotonic()
 
     def _make_room(self, db: sqlite3.Connection) -> int:
         """Returns how many messages it dropped."""
@@ -158,23 +172,23 @@ class Spool:
     def _entries(self, rows: Iterable[bundles.Row], after: int) -> Iterator[Entry]:
         stored = chain.from_iterable(map(bundles.entries_of, rows))
         yield from (entry for entry in stored if entry[0] > after)
-        if self._unsynced:
-            yield from self._unsynced[max(0, after + 1 - self._unsynced[0][0]) :]
+        if self._uncommitted:
+            yield from self._uncommitted[max(0, after + 1 - self._uncommitted[0][0]) :]
 
     def newest(self) -> int:
         with self._lock:
-            if self._unsynced:
-                return self._unsynced[-1][0]
+            if self._uncommitted:
+                return self._uncommitted[-1][0]
             return self.database.value("SELECT max(position) FROM messages")
 
     def count(self) -> int:
         with self._lock, self.database.transaction() as db:
             if oldest := _oldest(db):
                 return self.newest() - oldest[0] + bundles.count_of(oldest)
-            return len(self._unsynced)
+            return len(self._uncommitted)
 
     def discard_through(self, position: int) -> None:
-        """A bundle goes only with its last message, and nothing goes before it is synced."""
+        """A bundle goes only with its last message, and nothing goes before it is committed."""
         with self.database.transaction() as db:
             db.execute("DELETE FROM messages WHERE position <= ?", [position])
 

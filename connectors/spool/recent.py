@@ -1,12 +1,13 @@
 """A spool's newest messages, in a plain file beside it until they are committed together.
 
-The file is never synced, and is written over from its start after each commit. So it outlasts a
-crash of the process, and most of what is written to it never reaches the disk.
+Syncing it writes a page or two, where a commit writes many. It is written over from its start after
+each commit, so its size and blocks seldom change.
 """
 
 import json
 import os
 import struct
+import time
 import zlib
 from collections.abc import Iterator
 from io import BytesIO
@@ -19,6 +20,8 @@ Messages = list[tuple[str, bytes]]
 Numbers = dict[tuple[str, str], int]
 """The last sequence number, by machine and sensor."""
 
+SYNC_SECONDS = 1
+_sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has only the second.
 _HEADER = struct.Struct("<II")
 """A batch's length and checksum. The checksum begins from a key that says which commit it follows,
 so nothing that is left from before passes."""
@@ -47,11 +50,12 @@ class RecentFile:
     def __init__(self, path: Path) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o644)
         self._stream: zstandard.ZstdCompressionObj | None = None
-        self._offset = self._checksum = 0
+        self._offset = self._checksum = self._synced_bytes = 0
+        self._synced_at = time.monotonic()
 
     def begin(self, key: bytes) -> None:
         self._stream = zstandard.ZstdCompressor(level=1).compressobj()
-        self._offset, self._checksum = 0, zlib.crc32(key)
+        self._offset, self._synced_bytes, self._checksum = 0, 0, zlib.crc32(key)
 
     def add(self, messages: Messages, numbers: Numbers) -> bool:
         """False if the disk did not take them. It then takes no more until it begins again."""
@@ -70,6 +74,18 @@ class RecentFile:
         except OSError:
             return False
         self._stream, self._offset = stream, self._offset + len(batch)
+        return True
+
+    def sync(self, after_seconds: float) -> bool:
+        """Unless that was done so lately. False if it failed, with the same effect as in `add`."""
+        now = time.monotonic()
+        if self._synced_bytes < self._offset and now - self._synced_at >= after_seconds:
+            try:
+                _sync_data(self._file)
+            except OSError:
+                self._stream = None
+                return False
+            self._synced_bytes, self._synced_at = self._offset, now
         return True
 
     def close(self) -> None:
