@@ -22,7 +22,7 @@ import tomli_w
 
 import stored_plant
 from plants import drain, topic
-from processes import Broker, Process, brinell, client, free_port, metric, post, wait_for
+from processes import Broker, Process, brinell, client, free_port, metric, post, status, wait_for
 from stored_plant import MACHINES, Feeder, api, signals, silent_port
 
 STAGE_MODELS = {"extra-trees": "pae", "svm": "se", "lda": "sae", "knn": "mmae"}
@@ -128,12 +128,19 @@ def write_box_state(release, silent):
     shown = {name: api(port, f"machine?name={name}") for name in MACHINES}
     monitor.stops_cleanly()
 
-    # A new process has still to import its libraries, so these two are stopped while they train.
-    feeder.play("kiln", "normal", 30)
-    feeder.play("oven", "normal", 320)
+    # These two are stopped while they train, which takes them only moments.
     monitor = release.start("run", plant)
-    wait_for(lambda: metric(port, "brinell_messages_total"), "the messages")
+    wait_for(lambda: status(port, "/readyz") == 200, "the monitor")
+    before = metric(port, "brinell_messages_total")
+    feeder.play("oven", "normal", 320)
+    feeder.play("kiln", "normal", 30)
+    while metric(port, "brinell_messages_total") < before + 2:
+        pass
     monitor.stops_cleanly()
+    with closing(sqlite3.connect(release.folder / "state/a/store.sqlite")) as db:
+        stored = dict(db.execute("SELECT machine, sum(windows) FROM chunks GROUP BY machine"))
+    assert stored.get("kiln", 0) < 100, "its training ended before the stop: run this again"
+    assert stored.get("oven", 0) < 320, "its training ended before the stop: run this again"
     for name in ("pump", "fan", "mixer", "press", "saw", "lathe"):
         feeder.play(name, "inner" if name == "pump" else "normal", 5)
     release.run("export", plant, "--out", "export.parquet")
