@@ -5,7 +5,7 @@ PEERS := build/peers
 LINKS := .venv/links
 
 .PHONY: setup demo test lint format constraints deploy-files check-deploy chaos chaos-long test-console \
-	bench bench-back_test bench-disk bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults bench-quality bench-months bench-novelty bench-wear
+	bench bench-back_test bench-disk bench-growth bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults bench-quality bench-months bench-novelty bench-wear
 
 setup: $(READY)
 	$(BIN)/brinell compile
@@ -73,7 +73,7 @@ bench: $(READY) $(PEERS)/speed/.ready
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/speed.py
 	OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python benchmarks/live.py
 
-bench-back_test bench-disk bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults: bench-%: $(READY)
+bench-back_test bench-disk bench-growth bench-operations bench-waits bench-long_table bench-sources bench-simulated_faults: bench-%: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/$*.py
 
 bench-quality bench-months bench-novelty bench-wear: bench-%: $(READY)
