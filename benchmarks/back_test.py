@@ -51,9 +51,12 @@ def write_machine(path, days, seed):
     }
     fields = [pa.field(name, pa.float32(), metadata={"unit": unit}) for name, unit in tags]
     schema = pa.schema([("time", pa.timestamp("s", "UTC")), *fields])
-    columns = [START + 60 * np.arange(len(day)), *(each.astype("f4") for each in tags.values())]
+    times = START + (60 * np.arange(len(day))).astype("m8[s]")
+    columns = [times, *(each.astype("f4") for each in tags.values())]
     pq.write_table(pa.table(columns, schema=schema), path, use_dictionary=False)
-    return repaired and f"{path.stem},{START + round(repaired * 86_400)},Bearing replaced\n"
+    if not repaired:
+        return None
+    return f"{path.stem},{START + np.timedelta64(round(repaired * 86_400), 's')},Bearing replaced\n"
 
 
 def brinell(files, log, out, cores):

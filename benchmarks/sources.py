@@ -90,7 +90,7 @@ def bare_opcua(plant, folder):
         nodes = [c.node for s in plant.sensors_on("b").values() for c in s.channels.values()]
         async with Client(plant.buses["b"].opcua, 30, watchdog_intervall=30) as client:
             subscription = await client.create_subscription(1000 / RATE, Handler())
-            await subscription.subscribe_data_change([client.get_node(node) for node in nodes])
+            await subscription.subscribe_data_change_many([client.get_node(node) for node in nodes])
             await asyncio.to_thread(stop.wait)
 
     with in_thread(lambda: asyncio.run(subscribe()), stop):

@@ -36,7 +36,7 @@ def run(tmp_path_factory):
     folder, faulty = tmp_path_factory.mktemp("evaluate"), np.arange(500) // 100 == 3
     values = np.random.default_rng(0).standard_normal(500) + 30 * faulty
     rows = [f"{value},{label:.1f}" for value, label in zip(values, faulty, strict=True)]
-    stamps = np.datetime64("2024-03-01T00:00:00") + np.arange(500)
+    stamps = np.datetime64("2024-03-01T00:00:00") + np.arange(500, dtype="m8[s]")
     (folder / "plain.csv").write_text("x,anomaly\n" + "\n".join(rows))
     (folder / "dated.csv").write_text(
         "time,x,Label\n" + "\n".join(map("{},{}".format, stamps, rows))

@@ -244,7 +244,7 @@ def test_a_worker_that_is_killed_is_one_message_and_leaves_no_half_result(tmp_pa
 
 def test_an_undated_file_leaves_the_others_their_dates(tmp_path):
     samples = whine(hum(200), during(150, 180))
-    times = np.datetime64("2025-03-01", "ms") + np.arange(samples.shape[1])
+    times = np.datetime64("2025-03-01", "ms") + np.arange(samples.shape[1], dtype="m8[ms]")
     files = (
         save(tmp_path / "dated.parquet", samples, time=times),
         save(tmp_path / "bare.parquet", samples),

@@ -25,7 +25,11 @@ def process(path, seed, rise=0, dated=True, dropouts=False):
         level[start : start + 20] = np.nan
     level[-200:] += rise
     seconds = np.arange(len(level))
-    time = np.datetime64("2024-03-01", "s") + seconds if dated else seconds.astype(float)
+    time = (
+        np.datetime64("2024-03-01", "s") + seconds.astype("m8[s]")
+        if dated
+        else seconds.astype(float)
+    )
     pyarrow.csv.write_csv(pa.table({"time": time, "oil (degC)": level}), path)
     return path
 
