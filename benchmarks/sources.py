@@ -19,7 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tomli_w
-from asyncua import Client
+from asyncua import Client, ua
 from paho.mqtt import client as paho
 
 from brinell.connectors.inputs.rejects import Rejects
@@ -29,6 +29,7 @@ from brinell.connectors.sources.line import read_line, zero_counts
 from brinell.connectors.spool.queue import Spool
 from brinell.runtime.gateway import polling
 from brinell.runtime.service import in_thread, spare_ports
+from processes import wait_for
 
 MACHINES, CHANNELS, RATE = 100, 10, 5
 SETTLE_SECONDS = 4
@@ -90,7 +91,9 @@ def bare_opcua(plant, folder):
         nodes = [c.node for s in plant.sensors_on("b").values() for c in s.channels.values()]
         async with Client(plant.buses["b"].opcua, 30, watchdog_intervall=30) as client:
             subscription = await client.create_subscription(1000 / RATE, Handler())
-            await subscription.subscribe_data_change_many([client.get_node(node) for node in nodes])
+            await subscription.subscribe_data_change_many(
+                [client.get_node(ua.NodeId.from_string(node)) for node in nodes]
+            )
             await asyncio.to_thread(stop.wait)
 
     with in_thread(lambda: asyncio.run(subscribe()), stop):
@@ -116,8 +119,7 @@ def to_disk(plant, folder):
 
 def measure(client, plant, folder, seconds):
     with client(plant, folder) as tags:
-        while not tags():
-            time.sleep(0.1)
+        wait_for(tags, "the first tags")
         time.sleep(SETTLE_SECONDS)
         before, began = tags(), time.process_time()
         time.sleep(seconds)
