@@ -7,7 +7,7 @@ from threading import Event as Flag
 
 from brinell.connectors.plant_file import load_plant
 from brinell.core.errors import InputError
-from brinell.runtime.service import spare_ports
+from brinell.runtime.service import spare_ports, tell_supervisor_prepared
 from brinell.runtime.serving import Serving
 from brinell.runtime.supervisor import supervise
 
@@ -20,6 +20,7 @@ def monitors(
     processes: int | None,
     addresses: str | None,
     process: int,
+    supervised: bool,
     stop: Flag,
 ) -> None:
     plant = load_plant(path)
@@ -31,6 +32,8 @@ def monitors(
 
         cluster = _cluster(addresses, process)
         compiling.prepare_monitor(plant, lines[0], stop)
+        if supervised:
+            tell_supervisor_prepared()
         monitor.run(
             plant,
             lines[0],
@@ -51,7 +54,7 @@ def monitors(
     supervise({name: partial(commands, place, name) for place, name in enumerate(lines)}, stop)
 
 
-def gateways(path: Path, line: str | None, serving: Serving, stop: Flag) -> None:
+def gateways(path: Path, line: str | None, serving: Serving, supervised: bool, stop: Flag) -> None:
     plant = load_plant(path)
     if plant.kafka is None:
         raise InputError(
@@ -65,6 +68,8 @@ def gateways(path: Path, line: str | None, serving: Serving, stop: Flag) -> None
         from brinell.runtime.gateway import gateway
 
         compiling.prepare_gateway(plant, line := plant.choose_line(line or polled[0]))
+        if supervised:
+            tell_supervisor_prepared()
         gateway(plant, line, stop, serving)
         return
 

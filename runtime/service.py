@@ -33,6 +33,12 @@ def start_service(supervised_line: str | bool | None = None) -> Flag:
     return stop
 
 
+def tell_supervisor_prepared() -> None:
+    """It reads one line of our standard output, so any more goes to the log."""
+    print(flush=True)
+    os.dup2(2, 1)
+
+
 @contextmanager
 def in_thread(work: Callable[[], None], stop: Flag) -> Iterator[None]:
     """Run `work` on a thread until `stop`. If either side ends, both do; errors are raised."""

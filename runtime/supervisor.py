@@ -1,6 +1,8 @@
 """Keeping each line's processes running. One line's failure never stops another."""
 
 import logging
+import math
+import os
 import subprocess
 import sys
 import time
@@ -13,6 +15,7 @@ from brinell.core.errors import InputError
 _LONGEST_PAUSE = 30
 _SETTLED_SECONDS = 60
 _REFUSED_SECONDS = 15
+"""Counted from when a line has compiled and loaded all that it needs, which may take minutes."""
 _GRACE_SECONDS = 120
 
 Commands = Callable[[], list[list[str]]]
@@ -27,11 +30,16 @@ class _Line:
         self.processes: list[subprocess.Popen[bytes]] = []
         self.refused = self._has_run = False
         self._pause = self._due = self._began = 0.0
+        self._prepared = math.inf
 
     def tend(self) -> None:
         now = time.monotonic()
         codes = [code for each in self.processes if (code := each.poll()) is not None]
-        self._has_run |= bool(self.processes) and not codes and now - self._began > _REFUSED_SECONDS
+        if self.processes and not codes:
+            assert self.processes[0].stdout
+            if self.processes[0].stdout.read():
+                self._prepared = now
+            self._has_run |= now - self._prepared > _REFUSED_SECONDS
         self.refused &= not self._has_run
         if codes:
             self.end(0)  # The rest of a cluster cannot go on, and may not notice.
@@ -50,11 +58,14 @@ class _Line:
                 subprocess.Popen(
                     [sys.executable, "-P", "-m", "brinell.cli", *arguments, "--supervised"],
                     stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
                     start_new_session=True,
                 )
                 for arguments in self._commands()
             ]
-            self._began = now
+            assert self.processes[0].stdout
+            os.set_blocking(self.processes[0].stdout.fileno(), False)
+            self._began, self._prepared = now, math.inf
             numbers = ", ".join(str(each.pid) for each in self.processes)
             log.info("Line %s runs as process %s", self.name, numbers)
 
@@ -69,8 +80,8 @@ class _Line:
         for process in self.processes:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(max(0, deadline - time.monotonic()))
-            process.kill()
-            process.wait()
+            with process:  # Closes its pipes, and waits for it.
+                process.kill()
         self.processes = []
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -83,6 +84,21 @@ def test_every_line_is_supervised_and_none_outlives_its_supervisor(start, tmp_pa
     )
     assert "[b] Stopped" in supervisor.output
     assert "messages_lost" not in supervisor.output
+
+
+def test_a_refusal_after_a_slow_start_still_ends_the_supervisor(start, tmp_path):
+    plant = write_plant(tmp_path, {"a": ONE["a"] | {"processes": 2}})
+    with socket.create_server(("127.0.0.1", ports_of(plant)[0])):
+        supervisor = start(BRINELL, "run", plant)
+        supervisor.says("Line a runs as")
+        children = psutil.Process(supervisor.popen.pid).children()
+        for child in children:
+            child.suspend()
+        time.sleep(16)
+        for child in children:
+            child.resume()
+        supervisor.says("no line could start")
+    assert supervisor.popen.wait(60) == 1
 
 
 def test_a_clock_that_steps_back_just_after_the_start_does_not_end_a_cluster(start, tmp_path):

@@ -65,7 +65,8 @@ def run(
     from brinell.runtime import launch
     from brinell.runtime.serving import Serving
 
-    launch.monitors(plant, line, Serving(host, port), record, processes, cluster, process, stop)
+    serving = Serving(host, port)
+    launch.monitors(plant, line, serving, record, processes, cluster, process, supervised, stop)
 
 
 def gateway(
@@ -80,7 +81,7 @@ def gateway(
     from brinell.runtime import launch
     from brinell.runtime.serving import Serving
 
-    launch.gateways(plant, line, Serving(host, port), stop)
+    launch.gateways(plant, line, Serving(host, port), supervised, stop)
 
 
 def simulate(plant: PlantFile) -> None:
