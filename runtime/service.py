@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Event as Flag
 from threading import Thread
 
@@ -35,7 +35,8 @@ def start_service(supervised_line: str | bool | None = None) -> Flag:
 
 def tell_supervisor_prepared() -> None:
     """It reads one line of our standard output, so any more goes to the log."""
-    print(flush=True)
+    with suppress(BrokenPipeError):  # It has died, and this process is about to stop.
+        os.write(1, b"\n")
     os.dup2(2, 1)
 
 

@@ -101,6 +101,13 @@ def test_a_refusal_after_a_slow_start_still_ends_the_supervisor(start, tmp_path)
     assert supervisor.popen.wait(60) == 1
 
 
+def test_a_line_whose_supervisor_dies_while_it_loads_stops_cleanly(start, tmp_path):
+    supervisor = start(BRINELL, "run", write_plant(tmp_path, ONE | {"b": UNPOLLED["a"]}))
+    supervisor.says("Line a runs as")
+    supervisor.stop(signal.SIGKILL)
+    wait_for(lambda: "[a] Stopped" in supervisor.output, "a clean stop")
+
+
 def test_a_clock_that_steps_back_just_after_the_start_does_not_end_a_cluster(start, tmp_path):
     clock = SteppedClock(tmp_path, program("cc"))
     plant = write_plant(tmp_path, {"a": ONE["a"] | {"processes": 2}}, snapshot_seconds=1)
